@@ -8,7 +8,7 @@ from ml.models.cards import shipped
 from ml.models.device import network
 from ml.models.photo.network import build
 from ml.models.photo.reading import locate
-from ml.models.rebuild.disc_photo import score_of
+from ml.training.recipes.disc_photo import score_of
 
 
 def main() -> None:

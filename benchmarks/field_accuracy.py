@@ -13,10 +13,10 @@ from clinic.readers.detect import read
 from ml.exams import Field
 from ml.fields import ght
 from ml.fields.analysis import analyse_field
-from ml.fields.fit_norms import FILES, Healthy, fit, read_healthy
 from ml.fields.maps import deviation_maps
 from ml.fields.norms import LEVELS, shipped_norms
 from ml.fields.series import kind_of, positions
+from ml.training.recipes.field_norms import FILES, Healthy, fit, read_healthy
 
 
 def left_out_levels(healthy: Healthy, folds: int = 10) -> tuple[np.ndarray, np.ndarray, list[str]]:

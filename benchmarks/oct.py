@@ -20,7 +20,7 @@ from ml.oct.analysis import analyse_scans
 from ml.oct.sectors import angle_from, angles
 from ml.simulation.rnfl import simulate_scans, wedge
 from ml.training.dataset import predict
-from ml.training.rnfl import cohort_dataset
+from ml.training.recipes.rnfl_progression import cohort_dataset
 from ml.training.validation import validate
 from tests.support import make_patient
 

@@ -22,7 +22,7 @@ from ml.models.rnfl_progression import (
 )
 from ml.oct.sectors import angle_from, angles
 from ml.training.metrics import rates
-from ml.training.rnfl import TEST_PATIENTS, TEST_SEED, cohort_dataset
+from ml.training.recipes.rnfl_progression import TEST_PATIENTS, TEST_SEED, cohort_dataset
 
 SHARED = Path(__file__).resolve().parents[2] / "shared" / "data"
 INTERVALS_DAYS = (0, 1, 7, 30, 91, 182, *range(365, 30 * 365, 365))

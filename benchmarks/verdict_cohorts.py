@@ -15,8 +15,8 @@ from ml.fields.layout import NUMBERS, XY
 from ml.fields.norms import shipped_norms
 from ml.oct.norms import AGEING_SD, AGEING_UM_A_YEAR
 from ml.simulation.series import Noise, rnfl_sectors, truths
+from ml.training.recipes.real_eyes import RealEye
 from ml.verdict.anatomy import anatomy
-from ml.verdict.fit.eyes import RealEye
 
 START, AGE = dt.date(1995, 1, 1), 60.0
 SECTOR_LOSS_DB = -1.5

@@ -12,8 +12,8 @@ from benchmarks.harness import SHARED
 from clinic.analysis.cohort_table import TableEye
 from ml.fields.method import MIN_FIELDS, TITLES
 from ml.simulation.series import NOISES
+from ml.training.recipes.real_eyes import read_eyes
 from ml.verdict.analysis import analyse_eye
-from ml.verdict.fit.eyes import read_eyes
 
 FIRST_LOOK = 3
 Row = Sequence[object]

@@ -53,7 +53,7 @@ def probability_level(values: np.ndarray, limits: np.ndarray) -> np.ndarray:
 
 @cache
 def shipped_norms(grid: str = "24-2") -> Norms:
-    """Our own model, fitted by `python -m ml.fields.fit_norms`."""
+    """Our own model, fitted by `python -m ml.training.recipes.field_norms`."""
     return msgspec.json.decode(
         (FOLDER / f"{grid}.json").read_bytes(), type=Norms, dec_hook=lambda _, value: np.array(value)
     )

@@ -1,4 +1,4 @@
-"""How much a stable glaucomatous field varies on retesting. Fitted by `python -m ml.verdict.fit retest`."""
+"""How much a stable glaucomatous field varies on retesting. Fitted by `ml.training.recipes.retest`."""
 
 import json
 from functools import cache

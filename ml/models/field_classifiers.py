@@ -1,4 +1,4 @@
-"""The field study's six classifiers. They run in NumPy, from the arrays that `field_fitting` exports."""
+"""The field study's six classifiers. They run in NumPy, from the arrays that their recipe exports."""
 
 from collections.abc import Callable
 
@@ -123,7 +123,7 @@ class FieldClassifiers(Model):
         return {BASELINE: -float(mean_deviation(change, shipped_norms().sd_db))}
 
     def fit(self, lesson: Lesson) -> Tensors:
-        from ml.models.field_fitting import fit_six
+        from ml.training.recipes.field_classifiers import fit_six
 
         return fit_six(lesson)
 

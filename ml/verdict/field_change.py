@@ -4,7 +4,7 @@ Three detectors look at every point. Each blends the point with its neighbours, 
 field, and counts only decline beyond a threshold. Nothing in `detectors` depends on the order of the visits,
 so the fitted weights decide how much the test finds, never how often it raises a false alarm.
 
-`detectors` and `statistic` also take batches of PyTorch tensors, which is how `ml.verdict.fit` trains them.
+`detectors` and `statistic` also take batches of PyTorch tensors, which is how their recipe trains them.
 """
 
 import json

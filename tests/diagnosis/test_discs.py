@@ -10,8 +10,8 @@ from ml.models.contract import Case, Examples, Label, Lesson, stack
 from ml.models.disc_photo import DiscPhoto
 from ml.models.photo import reading
 from ml.models.photo.framing import filled
-from ml.models.rebuild import disc_photo as rebuild
 from ml.training import metrics
+from ml.training.recipes import disc_photo as rebuild
 
 
 def test_the_bmo_crop_is_the_centre_and_a_centre_may_come_alone(score, picture):

@@ -8,7 +8,7 @@ from ml.models import map_network
 from ml.models.cards import Weights, shipped
 from ml.models.contract import CannotTell, Case, Examples, Eye, Lesson, stack
 from ml.models.oct_maps import INPUT_SETS, MAPS, OctMaps
-from ml.models.rebuild.oct_maps import peaks_in_defect
+from ml.training.recipes.oct_maps import peaks_in_defect
 
 MODEL = OctMaps()
 

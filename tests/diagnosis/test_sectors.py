@@ -65,7 +65,7 @@ def test_matching_leaves_age_nothing_to_tell():
 
 
 def test_beats_plain_regression_on_real_eyes_as_its_card_says(shared):
-    from ml.models.rebuild.oct_sectors import read_table, study
+    from ml.training.recipes.oct_sectors import read_table, study
 
     _, card = study(read_table(shared / "oct" / "spectralis_sectors_labelled.csv"))
     figures = card.results

@@ -35,8 +35,8 @@ def test_exported_arrays_answer_as_the_libraries_do(examples):
     from sklearn.ensemble import RandomForestClassifier
     from xgboost import XGBClassifier
 
-    from ml.models import field_fitting as fitting
     from ml.models.device import tensors_of
+    from ml.training.recipes import field_classifiers as fitting
 
     change, targets = examples.inputs[0], examples.targets
     forest = RandomForestClassifier(10, max_depth=3, class_weight="balanced", random_state=0).fit(

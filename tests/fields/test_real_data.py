@@ -9,9 +9,9 @@ from clinic.readers.detect import read
 from ml.exams import EyeRecord
 from ml.fields import ght
 from ml.fields.analysis import analyse_field, analyse_fields
-from ml.fields.fit_norms import fit, read_healthy
 from ml.fields.norms import load_norms, shipped_norms
 from ml.fields.series import positions
+from ml.training.recipes.field_norms import fit, read_healthy
 
 
 @pytest.fixture(scope="module")

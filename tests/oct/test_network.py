@@ -15,7 +15,7 @@ from ml.models.rnfl_network import RnflNetwork, build, heatmaps
 from ml.models.rnfl_progression import RnflProgression
 from ml.oct.sectors import angle_from, angles
 from ml.simulation.rnfl import Loss, simulate_scans, wedge
-from ml.training.rnfl import evaluate
+from ml.training.recipes.rnfl_progression import evaluate
 
 MODEL = RnflProgression()
 DATES = [dt.date(2015 + year, 3, 1) for year in range(5)]

@@ -4,8 +4,8 @@ import pytest
 from benchmarks.verdict_cohorts import respaced
 from ml.fields.events import event_analysis
 from ml.fields.series import split_series
+from ml.training.recipes.real_eyes import read_eyes
 from ml.verdict.anatomy import sector_of
-from ml.verdict.fit.eyes import read_eyes
 from ml.verdict.outlook import outlook
 from tests.verdict.eyes import analysis, changed, fields, verdict, visits
 

@@ -7,10 +7,10 @@ from benchmarks import verdict_cohorts as cohorts
 from benchmarks.verdict_study import look
 from ml.fields.layout import XY
 from ml.fields.poplr import visit_orders
+from ml.training.recipes import field_change as change
+from ml.training.recipes.real_eyes import read_eyes
 from ml.verdict import permutation
 from ml.verdict.field_change import detectors, inputs, shipped_weights
-from ml.verdict.fit import change
-from ml.verdict.fit.eyes import read_eyes
 from tests.verdict.eyes import changed, fields, scans, verdict, visits
 
 

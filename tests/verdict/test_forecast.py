@@ -8,9 +8,10 @@ from ml.fields.layout import NUMBERS
 from ml.fields.retest import change_limit_db
 from ml.models.cards import shipped
 from ml.simulation.fields import Course
-from ml.verdict.fit import change, retest
-from ml.verdict.fit import forecast as fit_forecast
-from ml.verdict.fit.eyes import read_eyes
+from ml.training.recipes import field_change as change
+from ml.training.recipes import forecast as fit_forecast
+from ml.training.recipes import retest
+from ml.training.recipes.real_eyes import read_eyes
 from ml.verdict.outlook import outlook
 from tests.verdict.eyes import analysis, changed, fields, scans
 

@@ -11,8 +11,8 @@ from ml.models.device import load_into
 from ml.models.photo.backbone import Block
 from ml.models.photo.finder import Finder
 from ml.models.photo.grader import Grader
-from ml.models.photo.grader_training import vary
 from ml.training.loop import Schedule, train
+from ml.training.recipes.photo.grader_training import vary
 
 NAME = "disc-photo"
 PUBLISHED_BLOCKS = 3

@@ -6,11 +6,11 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFilter
 from skimage import data
 
-from ml.models.photo.cameras import other_camera
 from ml.models.photo.framing import filled, frame
 from ml.models.photo.grader import SIZE
-from ml.models.photo.grader_training import Labelled
 from ml.simulation.fundus import clouds
+from ml.training.recipes.photo.cameras import other_camera
+from ml.training.recipes.photo.grader_training import Labelled
 
 # Samples free of copyright that come with scikit-image. Its people, cat and coffee are left for the tests.
 SAMPLES = (

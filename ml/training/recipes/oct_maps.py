@@ -12,11 +12,11 @@ from ml.models.contract import Case, Examples, Lesson, stack
 from ml.models.diagnostic import PICTURE_NAMES
 from ml.models.map_checks import SIZE
 from ml.models.oct_maps import ANY, MAPS, OctMaps
-from ml.models.rebuild.guided_maps import guide
-from ml.models.rebuild.reporting import Printer, figure, ship
 from ml.simulation.pictures import SimulatedEye, defect_mask, oct_map, simulated_eye
 from ml.training import metrics
 from ml.training.dataset import predict
+from ml.training.recipes.guided_maps import guide
+from ml.training.recipes.reporting import Printer, figure, ship
 
 TRAIN, STOP, TEST = range(1100), range(5000, 5080), range(11_000, 11_200)
 GUIDED = range(2000, 2600)
@@ -38,7 +38,7 @@ CARD = Card(
         "clinic's version learns from labels alone, so its heatmaps can be much worse: rate them.",
         "Heatmaps are judged on each map in which the simulated defect covers at least 5% of the area.",
     ),
-    command="python -m ml.models.rebuild.oct_maps",
+    command="python -m ml.training.recipes.oct_maps",
     options={"maps": ANY, "axial_length": "without", "width": "narrow"},
 )
 

@@ -10,11 +10,11 @@ from ml.exams import Picture
 from ml.models.bmo_disc import BmoDisc
 from ml.models.cards import Card, Tensors, Weights
 from ml.models.contract import Eye, Label
-from ml.models.rebuild.reporting import Printer, ship
 from ml.simulation.fundus import Cup
 from ml.simulation.pictures import bmo_centre, simulated_eye
 from ml.training.dataset import GradedEye, collect, cross_validate, predict
 from ml.training.metrics import likelihood_ratios
+from ml.training.recipes.reporting import Printer, ship
 from ml.training.validation import validate
 
 EYES = 500
@@ -34,7 +34,7 @@ CARD = Card(
         "It has never seen a real BMO overview. These figures say nothing of accuracy in patients.",
         "These weights had a few epochs. Training on a clinic's eyes runs for up to the study's 100.",
     ),
-    command="python -m ml.models.rebuild.bmo_disc",
+    command="python -m ml.training.recipes.bmo_disc",
     options={"epochs": "4"},
 )
 

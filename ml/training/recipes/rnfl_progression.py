@@ -1,4 +1,4 @@
-"""Rebuilds the shipped RNFL progression network: `python -m ml.training.rnfl`."""
+"""Rebuilds the shipped RNFL progression network: `python -m ml.training.recipes.rnfl_progression`."""
 
 import sys
 from collections.abc import Iterable, Iterator
@@ -47,7 +47,7 @@ CARD = Card(
         "A narrow, shallow wedge on a steep flank of the profile can pass for a turn of the circle.",
         "An eye at the measurement floor can get worse without a high score.",
     ),
-    command="python -m ml.training.rnfl",
+    command="python -m ml.training.recipes.rnfl_progression",
 )
 
 

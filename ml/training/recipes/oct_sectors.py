@@ -14,10 +14,10 @@ from ml.exams import RnflScan
 from ml.models.cards import Card, Figure, Weights
 from ml.models.contract import Case, Examples, Lesson, stack
 from ml.models.oct_sectors import CIRCLE_MM, HEAD_NAMES, HEADS, OctSectors, age_matching
-from ml.models.rebuild.reporting import figure, ship
 from ml.oct import norms
 from ml.oct.sectors import REGIONS
 from ml.training import metrics
+from ml.training.recipes.reporting import figure, ship
 from ml.training.splits import patient_folds
 
 COLUMNS = [[f"{layer}.{region.upper()}" for region in REGIONS] for layer in ("BMO", "Rim3.5")]
@@ -42,7 +42,7 @@ CARD = Card(
         "One study's eyes. The design was chosen on two thirds of the patients; the figures for the other "
         "third come from a fit to those two thirds.",
     ),
-    command="python -m ml.models.rebuild.oct_sectors spectralis_sectors_labelled.csv",
+    command="python -m ml.training.recipes.oct_sectors spectralis_sectors_labelled.csv",
 )
 
 

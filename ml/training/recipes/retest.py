@@ -5,7 +5,9 @@ from itertools import combinations
 import numpy as np
 
 from ml.fields.maps import general_height
-from ml.verdict.fit.eyes import RealEye
+from ml.fields.retest import FILE
+from ml.training.recipes.real_eyes import RealEye, read_eyes
+from ml.training.recipes.reporting import data_folder, write_arrays
 
 SENSITIVITY_EDGES_DB = (1, 4, 8, 12, 16, 20, 23, 26, 28, 30, 32)
 DEVIATION_EDGES_DB = (-24, -20, -16, -12, -9, -7, -5, -4, -3, -2, -1, 0, 1)
@@ -37,3 +39,11 @@ def fit(eyes: list[RealEye]) -> dict[str, np.ndarray]:
         "baseline_deviation_db": np.array([baseline[rows].mean() for rows in bands]),
         "change_limit_db": limits,
     }
+
+
+def main() -> None:
+    write_arrays(FILE, fit(read_eyes(data_folder(__doc__, "retest.csv") / "retest.csv")))
+
+
+if __name__ == "__main__":
+    main()

@@ -8,11 +8,11 @@ from PIL import Image
 from ml.models.cards import Tensors
 from ml.models.contract import Examples, Lesson, Progress
 from ml.models.photo import finder
-from ml.models.photo.cameras import other_camera
 from ml.models.photo.framing import Disc, frame
-from ml.models.photo.outline import outline
 from ml.simulation.fundus import draw_disc, random_cup
 from ml.training.loop import Batch, Schedule, train
+from ml.training.recipes.photo.cameras import other_camera
+from ml.training.recipes.photo.outline import outline
 
 VIEWS = 26
 SIMULATED_VIEWS = 4

@@ -9,11 +9,12 @@ import torch
 from ml.fields.layout import XY
 from ml.fields.poplr import visit_orders
 from ml.simulation.series import staircase, truths, unreliable, whole_field_shifts
-from ml.verdict.field_change import detectors, inputs, statistic
-from ml.verdict.fit.eyes import RealEye
+from ml.training.recipes.real_eyes import RealEye, read_eyes
+from ml.training.recipes.reporting import data_folder, write_arrays
+from ml.verdict.field_change import WEIGHTS_FILE, detectors, inputs, statistic
 from ml.verdict.permutation import Test, combine, decline_scores
 
-STEPS, ORDERS, SIMULATED_EYES = 250, 120, 1500
+STEPS, ORDERS, SIMULATED_EYES, FOLDS = 250, 120, 1500, 2
 Batch = tuple[np.ndarray, np.ndarray]  # (eyes, fields, 52) sensitivities and (eyes, fields) decline scores
 
 # A plain design, which the fit is drawn back to: a point, a local and a broad detector.
@@ -105,3 +106,19 @@ def p_values(eyes: list[RealEye], weights: dict[str, np.ndarray]) -> np.ndarray:
         values = statistic(scores, detectors(inputs(eye.ageless_db, XY), weights), weights)
         found.append(combine([Test(float(np.mean(values >= values[0] - 1e-9)), len(values))]))
     return np.array(found)
+
+
+def main() -> None:
+    eyes = read_eyes(data_folder(__doc__, "uwhvf.csv") / "uwhvf.csv")
+    torch.set_num_threads(1)  # the batches are small, and one thread gives the same weights every time
+    write_arrays(WEIGHTS_FILE, fit(eyes))
+    held_out = []
+    for fold in range(FOLDS):
+        weights = fit([eye for eye in eyes if eye.patient % FOLDS != fold])
+        held_out.append(p_values([eye for eye in eyes if eye.patient % FOLDS == fold], weights))
+    p = np.concatenate(held_out)
+    print(f"Held out by patient, p < 0.05 in {np.sum(p < 0.05)} of {len(p)} eyes with five fields or more.")
+
+
+if __name__ == "__main__":
+    main()

@@ -17,11 +17,11 @@ from torch.nn import functional
 
 from ml.models.cards import Tensors
 from ml.models.contract import Examples, Lesson, Progress
-from ml.models.photo.cameras import other_camera
 from ml.models.photo.framing import Disc, filled, frame
 from ml.models.photo.grader import SIZE, Grader
 from ml.simulation.fundus import Cup, clouds, draw_disc, random_cup
 from ml.training.loop import Batch, Schedule, train
+from ml.training.recipes.photo.cameras import other_camera
 
 VIEWS = {False: 17, True: 9}  # of a healthy and of a glaucomatous disc, which is the commoner
 GRAFTS = 10  # onto each healthy disc

@@ -8,7 +8,8 @@ import torch
 from ml.fields.forecast import HIGHEST_DB, MODEL, lines, summaries
 from ml.models.cards import Card, Figure
 from ml.simulation.series import retest_like, truths
-from ml.verdict.fit.eyes import RealEye
+from ml.training.recipes.real_eyes import RealEye, read_eyes
+from ml.training.recipes.reporting import data_folder, ship
 
 WIDTH, STEPS, BATCH, FOLDS = 48, 3000, 32, 4
 LONG_EYES, LONG_VISITS = 500, 16
@@ -144,5 +145,15 @@ def card(eyes: list[RealEye], results: tuple[Figure, ...]) -> Card:
             "It knows nothing of treatment, pressure or OCT.",
             "The limits hold point by point: about five points of a field will fall outside them.",
         ),
-        command="python -m ml.verdict.fit FOLDER forecast",
+        command="python -m ml.training.recipes.forecast FOLDER",
     )
+
+
+def main() -> None:
+    eyes = read_eyes(data_folder(__doc__, "uwhvf.csv") / "uwhvf.csv")
+    torch.set_num_threads(1)  # one thread gives the same weights every time
+    ship(card(eyes, held_out(eyes)), fit(eyes))
+
+
+if __name__ == "__main__":
+    main()

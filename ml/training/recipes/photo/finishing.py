@@ -11,13 +11,13 @@ from torch import Tensor
 from ml.models.cards import Tensors
 from ml.models.device import tensors_of
 from ml.models.photo.backbone import Backbone
-from ml.models.photo.cameras import other_camera
 from ml.models.photo.framing import filled, frame
 from ml.models.photo.grader import FROZEN_BLOCKS, SIZE
-from ml.models.photo.grader_training import Labelled, simulated_view, varied_view
 from ml.models.photo.network import PUBLISHED_BLOCKS, DiscNetwork, halved
-from ml.models.photo.not_discs import not_discs
 from ml.models.photo.reading import WIDE_SPANS, cut_views
+from ml.training.recipes.photo.cameras import other_camera
+from ml.training.recipes.photo.grader_training import Labelled, simulated_view, varied_view
+from ml.training.recipes.photo.not_discs import not_discs
 
 RIDGE = 3000
 # The weights of the three opinions. A crop has no surroundings, so its cup counts for more.

@@ -14,14 +14,15 @@ from ml.models.cards import Card, Figure, Tensors, Weights
 from ml.models.contract import CannotTell, stack
 from ml.models.device import load_into, network
 from ml.models.disc_photo import DiscPhoto
-from ml.models.photo import grader_training, reading
-from ml.models.photo.cameras import other_camera
+from ml.models.photo import reading
 from ml.models.photo.finder import find_disc
-from ml.models.photo.finder_training import train_finder
-from ml.models.photo.finishing import finish, with_other_edges
 from ml.models.photo.network import DiscNetwork, build
-from ml.models.rebuild.reporting import Printer, figure, ship
 from ml.training import metrics
+from ml.training.recipes.photo import grader_training
+from ml.training.recipes.photo.cameras import other_camera
+from ml.training.recipes.photo.finder_training import train_finder
+from ml.training.recipes.photo.finishing import finish, with_other_edges
+from ml.training.recipes.reporting import Printer, figure, ship
 from ml.training.splits import patient_folds
 
 TEST_SHARE = 0.25
@@ -50,7 +51,7 @@ CARD = Card(
         "The imitated cameras are the same kind of change that training used, and no substitute for a real "
         "one.",
     ),
-    command="python -m ml.models.rebuild.disc_photo HYGD_FOLDER",
+    command="python -m ml.training.recipes.disc_photo HYGD_FOLDER",
 )
 
 

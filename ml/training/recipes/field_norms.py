@@ -1,4 +1,4 @@
-"""Fits the normal models: `python -m ml.fields.fit_norms FOLDER`, with healthy_24d2.csv and healthy_10d2.csv.
+"""Fits the normal models from a folder with healthy_24d2.csv and healthy_10d2.csv.
 
 A few hundred fields cannot give a 0.5% limit at each point separately. So the points share the shape of
 their tail, each scaled by its own smoothed spread, and the tail is read from people left out of the fit:

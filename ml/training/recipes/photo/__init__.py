@@ -1,0 +1,1 @@
+"""The parts of the `disc_photo` recipe."""

@@ -1,1 +1,0 @@
-"""Rebuilds what the verdict, the event analysis and the forecast learn from data."""
