@@ -41,13 +41,13 @@ class _Allowance:
 
 
 def is_junk(name: str) -> bool:
-    """What operating systems and office programs leave in folders, and a disc's index."""
+    """Whether this is a disc's index, or something that operating systems and office programs leave."""
     path = PurePosixPath(name.replace("\\", "/").lower())
     return "__macosx" in path.parts or path.name in _JUNK or path.name.startswith(("._", "~$"))
 
 
 def is_archive(source: bytes | Path) -> bool:
-    """A ZIP of files, whole or damaged. An xlsx or docx file is a ZIP too, but not an archive."""
+    """Whether this is a ZIP of files, whole or damaged. An xlsx or docx file is a ZIP, but no archive."""
     with source.open("rb") if isinstance(source, Path) else io.BytesIO(source) as stream:
         if not signatures.is_zip(start := stream.read(2048)):
             return False

@@ -32,7 +32,7 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 
 
 def clean(text: str) -> str:
-    """One spelling for accents, wide letters and spaces. No control characters: databases refuse them."""
+    """The text with one spelling for accents and spaces, and without control characters."""
     if not text.isascii():
         text = unicodedata.normalize("NFKC", text)
     if not text.isprintable():
@@ -47,7 +47,7 @@ def quoted(text: str) -> str:
 
 @lru_cache(maxsize=20_000)
 def number(text: str) -> float | None:
-    """No measurement here reaches a thousand, so a comma is always a decimal comma."""
+    """The number in a cell, or None. No measurement here reaches a thousand, so a comma is a decimal one."""
     plain = clean(text).lower()
     if plain in MISSING:
         return None
@@ -59,7 +59,7 @@ def number(text: str) -> float | None:
 
 @lru_cache(maxsize=2_000)
 def fraction(text: str) -> float | None:
-    """0.07, 7% or 1/14. A print-out marks an unreliable value with XX."""
+    """A rate from 0 to 1, written as 0.07, 7% or 1/14. A print-out marks an unreliable one with XX."""
     plain = text.lower().removesuffix("xx").strip()
     if plain in MISSING:
         return None
@@ -73,6 +73,7 @@ def fraction(text: str) -> float | None:
 
 
 def ratio(errors: float | None, trials: float | None) -> float | None:
+    """Errors over trials, or None where nothing was counted."""
     if errors is None or trials is None or errors < 0 or trials <= 0:
         return None
     if errors > trials:
@@ -101,7 +102,7 @@ def time(text: str) -> dt.time | None:
     if match := _TIME.fullmatch(plain):
         hour, minute, second = (int(part or 0) for part in match.groups()[:3])
         if match[4] and hour <= 12:
-            hour = hour % 12 + 12 * (match[4] == "p")
+            hour = hour % 12 + (12 if match[4] == "p" else 0)
         if hour < 24 and minute < 60 and second < 60:
             return dt.time(hour, minute, second)
     raise BadValue("is not a time of day such as 14:05")
@@ -109,7 +110,7 @@ def time(text: str) -> dt.time | None:
 
 @lru_cache(maxsize=5_000)
 def duration_s(text: str) -> float | None:
-    """Seconds, MM:SS or HH:MM:SS."""
+    """A duration in seconds, written as seconds, MM:SS or HH:MM:SS."""
     match = re.fullmatch(r"(?:(\d+):)?(\d+):([0-5]\d)(?:[.,]\d+)?", text.strip())
     if not match:
         seconds = number(text)
@@ -123,7 +124,7 @@ def duration_s(text: str) -> float | None:
 
 
 def identifier(text: str) -> str:
-    """An id is text, leading zeros and all. A stand-in for one is none, or strangers would share it."""
+    """A patient's id, leading zeros and all. A stand-in such as NA is none, or strangers would share it."""
     if text.lower() in _NO_ID:
         return ""
     if "E+" in text and re.fullmatch(r"\d(?:[.,]\d+)?E\+\d+", text):
@@ -144,7 +145,7 @@ def safe_cell(value: object) -> object:
 
 @lru_cache(maxsize=20_000)
 def plain_text(cell: str) -> str:
-    """Undoes `safe_cell`, and the ="007" with which exports protect leading zeros."""
+    """A cell's own text, without the guards of `safe_cell` or the ="007" that protects leading zeros."""
     cell = clean(cell)
     if cell[:1] == "'" and (cell.lstrip(" '").startswith(_FORMULA_STARTS) or cell[1:].isdigit()):
         return cell[1:]

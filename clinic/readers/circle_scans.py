@@ -33,7 +33,10 @@ class Circle:
 
 
 def nominal_diameters(sizes: Sequence[float]) -> list[float]:
-    """For one examination's circles, in any unit: three are the glaucoma module's, one is the classic."""
+    """The diameters in mm of one examination's circles, from their sizes in any unit.
+
+    Three are the glaucoma module's, and one is the classic circle.
+    """
     distinct = sorted({round(size, 1) for size in sizes})
     if len(sizes) == len(distinct) == len(GLAUCOMA_MODULE_CIRCLES_MM):
         return [GLAUCOMA_MODULE_CIRCLES_MM[distinct.index(round(size, 1))] for size in sizes]
@@ -49,6 +52,7 @@ def _grey(intensity: np.ndarray) -> np.ndarray:
 
 
 def to_scan(circle: Circle, who: Identity, eye: Side, taken: dt.date, circle_mm: float) -> RnflScan:
+    """The circle as a scan in TSNIT order, with its sectors and its quality rule applied."""
     width = len(circle.ilm)
     if width < 64 or len(circle.rnfl) != width or not 0.001 < circle.mm_a_pixel < 0.02:
         raise BadValue("the scan's size or scale is not possible")
@@ -84,6 +88,7 @@ def to_scan(circle: Circle, who: Identity, eye: Side, taken: dt.date, circle_mm:
 
 
 def checked_date(day: dt.date, when: dates.When = "past") -> dt.date:
+    """The date, or `BadValue` naming it if it is not possible."""
     try:
         return dates.possible(day, when)
     except BadValue as why:

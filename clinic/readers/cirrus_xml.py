@@ -9,7 +9,7 @@ import numpy as np
 from clinic.readers import cells, dates, oct_quality, xml_nodes
 from clinic.readers.cells import BadValue
 from clinic.readers.contents import DateOrder, Identity
-from clinic.readers.oct_tables import aligned
+from clinic.readers.oct_tables import in_tsnit_order
 from clinic.readers.xml_nodes import number, text, value
 from ml.exams import Exam, MaculaScan, RnflScan
 
@@ -69,7 +69,7 @@ def exams(study: Element, scan: Element, who: Identity, order: DateOrder) -> lis
                 circle_mm=CIRCLE_MM,
                 sectors_um=mean,
                 quadrants_um=quadrants,
-                clock_hours_um=aligned(np.array(hours), np.array(list(quadrants.values())))
+                clock_hours_um=in_tsnit_order(np.array(hours), np.array(list(quadrants.values())))
                 if whole
                 else None,
                 disc=_figures(scan, DISC, 100),

@@ -39,6 +39,7 @@ def _day_and_month(text: str) -> tuple[int, int] | None:
 
 
 def needs_order(text: str) -> bool:
+    """Whether the text puts day and month before the year, so that their order matters."""
     return _day_and_month(text) is not None
 
 
@@ -72,7 +73,8 @@ def _year(digits: str, when: When) -> int:
     if len(digits) == 4:
         return int(digits)
     year, now = 2000 + int(digits), dt.date.today().year
-    if year > now + 20 * (when == "any"):
+    latest = now + 20 if when == "any" else now
+    if year > latest:
         return year - 100
     if when == "birth" and now - (year - 100) <= _OLDEST_LIKELY:
         raise BadValue(f"may be in {year - 100} or {year}; write the year in full")
@@ -99,7 +101,7 @@ def _numbers(plain: str, order: DateOrder | None, when: When) -> tuple[int, int,
 
 
 def parse(text: str, order: DateOrder | None = None, when: When = "past") -> dt.date:
-    """`order` must come from `settle_order` or from the format."""
+    """The date that the text spells. `order` must come from `settle_order` or from the format."""
     numbers = _numbers(split_clock(text)[0], order, when)
     try:
         day = dt.date(*numbers)
@@ -109,6 +111,7 @@ def parse(text: str, order: DateOrder | None = None, when: When = "past") -> dt.
 
 
 def possible(day: dt.date, when: When = "past") -> dt.date:
+    """The day itself, or `BadValue` if it lies in the future or too long ago."""
     if when != "any" and day > dt.date.today() + dt.timedelta(1):  # a day's grace for time zones
         raise BadValue("is in the future")
     if day.year < (1850 if when == "birth" else 1950):

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from clinic.readers import exam_table, limits, oct_tables, octopus, signatures, topcon
 from clinic.readers.contents import Contents, DateOrder, Identity, Problem, Refused
 from clinic.readers.errors import named_errors
-from clinic.readers.sheets import is_workbook, sheets
+from clinic.readers.table_files import candidate_sheets, is_workbook
 from clinic.readers.tables import Table, find_table
 
 # From the most particular header to the least.
@@ -22,7 +22,7 @@ UNKNOWN = (
 
 def any_table(data: bytes, date_order: DateOrder | None = None) -> Table | None:
     """The table of any known format in the file."""
-    candidates = sheets(data)
+    candidates = candidate_sheets(data)
     return octopus.find(candidates, date_order) or find_table(
         candidates,
         lambda keys: any(is_header(keys) for is_header, _ in TABLE_FORMATS),

@@ -32,7 +32,7 @@ def _check_deflated(data: bytes) -> bool:
 
 
 def load(data: bytes) -> Dataset:
-    """pydicom reads a cut file without complaint, so check that the data set ends where the file does."""
+    """The file's data set. pydicom reads a cut file without complaint, so its end is checked here."""
     deflated = _check_deflated(data)
     dataset = pydicom.dcmread(io.BytesIO(data), force=True)
     if not len(dataset):
@@ -53,7 +53,7 @@ def text(dataset: Dataset, name: str | int) -> str:
 
 
 def get(dataset: Dataset, name: str | int) -> Any:
-    """A top-level value only: nested ones may hold a patient's former names and ids."""
+    """An attribute's value, from the top level only: nested ones may hold former names and ids."""
     return dataset[name].value if name in dataset else None
 
 
@@ -98,7 +98,7 @@ def identity(dataset: Dataset) -> Identity:
 
 
 def eye(dataset: Dataset) -> Side | None:
-    """None for both eyes or for neither."""
+    """The eye that the object is of; None for both eyes or for neither."""
     stated = {text(dataset, name) for name in ("MeasurementLaterality", "ImageLaterality", "Laterality")} - {
         ""
     }

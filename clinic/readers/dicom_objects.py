@@ -5,7 +5,7 @@ from pydicom.dataset import Dataset
 from clinic.readers import dicom, opv
 from clinic.readers.contents import Contents, DateOrder, Loose, Refused, Richness
 from clinic.readers.dicom import text
-from clinic.readers.errors import about
+from clinic.readers.errors import errors_about
 from ml.exams import PictureKind
 
 RAW_DATA = "1.2.840.10008.5.1.4.1.1.66"
@@ -29,7 +29,7 @@ def _map_kind(dataset: Dataset) -> PictureKind | None:
 
 def read(data: bytes, date_order: DateOrder | None) -> Contents:
     dataset = dicom.load(data)
-    with about(dicom.identity(dataset), "DICOM file"):
+    with errors_about(dicom.identity(dataset), "DICOM file"):
         return _contents(dataset, date_order)
 
 

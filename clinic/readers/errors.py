@@ -12,8 +12,8 @@ log = logging.getLogger(__name__)
 
 
 @contextmanager
-def about(who: Identity, what: str) -> Iterator[None]:
-    """As `named_errors`, for when the patient is known, so that the refusal can show on their record."""
+def errors_about(who: Identity, what: str) -> Iterator[None]:
+    """`named_errors` for a file whose patient is known, so that the refusal can show on their record."""
     try:
         with named_errors(what):
             yield
@@ -24,6 +24,7 @@ def about(who: Identity, what: str) -> Iterator[None]:
 
 @contextmanager
 def named_errors(what: str = "file") -> Iterator[None]:
+    """Turns any error inside the block into `Refused`, with a message about this kind of file."""
     try:
         # Libraries warn of each oddity, quoting values that may name a patient.
         with warnings.catch_warnings(action="ignore"):

@@ -59,7 +59,7 @@ UWHVF_BASELINE = dt.date(2000, 1, 1)  # the set has intervals but no dates
 
 
 def is_header(keys: set[str]) -> bool:
-    """Loose on purpose, so that a table that lacks a column is told which."""
+    """Whether these columns are meant as an exam table, so that one that lacks a column is told which."""
     named = len(keys & {"patient", "eye", "date"})
     return named == 3 or (named > 0 and any(_POINT.fullmatch(key) or key in RNFL_COLUMNS for key in keys))
 
@@ -258,7 +258,7 @@ def _written(value: object) -> object:
 
 
 def fits_exam_table(exam: object) -> bool:
-    """False for what the table cannot express: other grids, coloured stimuli, fields without points."""
+    """Whether the table can express the exam. It cannot other grids, colours, or fields without points."""
     if isinstance(exam, Field):
         colour_follows = exam.white_on_white != bool(_COLOURED.search(exam.strategy))
         return exam.pattern in GRIDS and len(exam.db) == len(GRIDS[exam.pattern]) and colour_follows

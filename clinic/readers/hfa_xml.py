@@ -11,7 +11,7 @@ from clinic.readers.cells import BadValue
 from clinic.readers.contents import DateOrder, Identity
 from clinic.readers.perimetry import LEVELS, Point
 from clinic.readers.xml_nodes import number, text, value
-from ml.exams import NOT_SEEN_DB, Exam, Field, Printed
+from ml.exams import NOT_SEEN_DB, Exam, Field, Printed, Side
 
 PATTERNS = {"25": "24-2", "20": "24-2", "2": "30-2", "10": "10-2"}
 STRATEGIES = {
@@ -21,13 +21,14 @@ STRATEGIES = {
     "2": "FastPac",
     "5": "Full From Prior",
 }
+EYES: dict[str, Side] = {"0": "OS", "1": "OD"}
 NOT_SEEN = "2"
 _PATTERN = re.compile(r"24-2C|24-2|30-2|10-2")
 _NOT_THRESHOLD = "it is not a 24-2, 30-2 or 10-2 threshold test"
 
 
 def identity(patient: Element, order: DateOrder) -> Identity:
-    """Cirrus names these as the HFA does."""
+    """The patient of a research export. Cirrus names these elements as the HFA does."""
     return Identity(
         patient_id=text(patient, "PATIENT_ID"),
         family_name=text(patient, "LAST_NAME", "PERSON_NAME/*/LAST_NAME"),
@@ -95,7 +96,7 @@ def exams(study: Element, series: Element, who: Identity, order: DateOrder) -> l
     places = series.findall(".//THRESHOLD_SITE_LIST/THRESHOLD_XY_LOCATION")
     if not places or (code and code not in PATTERNS and not named):
         raise BadValue(_NOT_THRESHOLD)
-    eye = cells.eye("LR"[int(site)]) if site in ("0", "1") else value(series, "SITE", cells.eye)
+    eye = EYES.get(site) or value(series, "SITE", cells.eye)
     seen = [_position(place) for place in places]
     layout = perimetry.Layout(seen, eye, named[0] if named else PATTERNS.get(code, ""))
     db = [

@@ -38,7 +38,7 @@ def topcon(quality: float | None) -> str:
 
 
 def segmentation(profile_um: np.ndarray) -> str:
-    """A failed segmentation can have a good quality score and a plausible mean."""
+    """Why the profile shows a failed segmentation, which can have a good score and a plausible mean."""
     known = profile_um[np.isfinite(profile_um)]
     faults = []
     if len(known) < (1 - MAX_UNSEGMENTED) * len(profile_um):
@@ -51,13 +51,14 @@ def segmentation(profile_um: np.ndarray) -> str:
 
 
 def typed(global_um: float | None, parts_um: Iterable[float]) -> str:
-    """People write 0 for what was not measured, which would read as the loss of the whole layer."""
+    """Why typed values cannot be used. A 0 for "not measured" would read as loss of the whole layer."""
     if any(um < 1 for um in parts_um):
         return "A thickness is under 1 µm. Give micrometres, and leave empty what was not measured."
     return mean(global_um)
 
 
 def mean(global_um: float | None) -> str:
+    """Why this mean thickness is not possible."""
     low, high = MEAN_RANGE_UM
     wrong = global_um is not None and not low <= global_um <= high
     return f"The segmentation failed: a mean of {global_um:.0f} µm is not possible." if wrong else ""

@@ -47,7 +47,7 @@ def visit(row: Row, who: Identity) -> dict[str, Any]:
 
 
 def measurements(row: Row, columns: Mapping[str, str], most: float) -> dict[str, float]:
-    """Those that the row has. Devices write words, such as "n/a", where they measured nothing."""
+    """The row's values in these columns, by name. Devices write words, such as n/a, for none."""
     found = {
         name: key
         for name, key in columns.items()
@@ -64,7 +64,7 @@ def _arc_means(points: int, arcs: int) -> np.ndarray:
     return weights / weights.sum(axis=1, keepdims=True)
 
 
-def aligned(values: np.ndarray, coarse: np.ndarray) -> np.ndarray | None:
+def in_tsnit_order(values: np.ndarray, coarse: np.ndarray) -> np.ndarray | None:
     """`values` in TSNIT order, where a format does not say which way they run.
 
     Of the four ways to go round from the temporal or the nasal side, the one that gives the device's own

@@ -9,9 +9,9 @@ import numpy as np
 from clinic.readers import cells, dates, limits, perimetry
 from clinic.readers.cells import BadValue, quoted
 from clinic.readers.contents import Contents, DateOrder, Identity, Reading, Richness
-from clinic.readers.sheets import Sheet
+from clinic.readers.table_files import Sheet
 from clinic.readers.tables import Row, Table
-from ml.exams import Field, Printed
+from ml.exams import Field, Printed, Side
 from ml.fields.grids import GRIDS
 
 # Counted from 1, as a spreadsheet does.
@@ -31,6 +31,7 @@ STRATEGIES = {
     "6": "TOP",
     "11": "GATE",
 }
+EYES: dict[str, Side] = {"0": "OD", "1": "OS"}
 _QUALITATIVE = ("1LT", "2LT")
 NOT_TESTED = -1
 SCREENED = (1000, 1010, 1020, 1030)  # program G's 14 outer points hold a screening result, not decibels
@@ -100,9 +101,9 @@ def _locations(row: Row) -> np.ndarray:
 def _reading(row: Row) -> Reading:
     if row.text("eye") == "3":
         raise BadValue("it is a test of both eyes at once")
-    if row.text("eye") not in ("0", "1"):
+    if row.text("eye") not in EYES:
         raise row.bad("eye", "is neither 0 (right) nor 1 (left)")
-    eye = cells.eye("RL"[int(row.text("eye"))])
+    eye = EYES[row.text("eye")]
     values = _locations(row)
     strategy = STRATEGIES.get(row.text("strategy"), f"Strategy {row.text('strategy')}")
     if strategy in _QUALITATIVE:

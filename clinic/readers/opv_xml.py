@@ -6,7 +6,7 @@ from pydicom.dataset import Dataset
 
 from clinic.readers import dicom, opv
 from clinic.readers.contents import Contents, Refused
-from clinic.readers.errors import about
+from clinic.readers.errors import errors_about
 
 _TEXT = {"CS", "DA", "DS", "DT", "LO", "PN", "SH", "TM", "AS"}
 _NUMBERS = {"FL": float, "FD": float, "US": int, "UL": int}
@@ -38,5 +38,5 @@ def read(root: Element) -> Contents:
         raise Refused(
             "This is an XML dump of a DICOM object without test points. Send the DICOM file itself."
         )
-    with about(dicom.identity(dataset), "XML file"):
+    with errors_about(dicom.identity(dataset), "XML file"):
         return opv.from_dataset(dataset, "opv-xml")

@@ -58,6 +58,13 @@ def opened(data: bytes) -> Iterator[pdfium.PdfDocument]:
             document.close()
 
 
+def _letter(code: int) -> str:
+    if code in (2, 0x2212, 0xFFFE):  # a minus sign, and PDFium's marks for a hyphen at a line's end
+        return "-"
+    is_character = code < 0xD800 or 0xE000 <= code < 0x110000
+    return chr(code) if is_character else "?"
+
+
 @dataclass(frozen=True)
 class Page:
     page: Any
@@ -74,14 +81,7 @@ class Page:
         words, letters = [], ""
         left = top = right = bottom = 0.0
         for index in range(min(text.count_chars(), limits.PDF_OBJECTS)):
-            code = c.FPDFText_GetUnicode(handle, index)
-            letter = (
-                "-"
-                if code in (2, 0x2212, 0xFFFE)
-                else chr(code)
-                if code < 0xD800 or 0xE000 <= code < 0x110000
-                else "?"
-            )
+            letter = _letter(c.FPDFText_GetUnicode(handle, index))
             blank = letter.isspace() or not c.FPDFText_GetLooseCharBox(handle, index, rect)
             if letters and (blank or abs(rect.left - right) > _WORD_GAP or abs(rect.bottom - bottom) > 3):
                 words.append(Box(left, height - top, right, height - bottom, letters))
@@ -156,9 +156,8 @@ def phrases(words: list[Box]) -> list[Box]:
             last = joined[-1]
             gap = word.left - last.right
             if gap < 0.8 * (word.bottom - word.top) and not last.text.endswith((":", "：")):
-                joined[-1] = last._replace(
-                    right=word.right, text=last.text + " " * (gap > _WORD_GAP) + word.text
-                )
+                space = " " if gap > _WORD_GAP else ""
+                joined[-1] = last._replace(right=word.right, text=last.text + space + word.text)
             else:
                 joined.append(word)
     return joined

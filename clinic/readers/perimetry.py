@@ -73,7 +73,7 @@ def threshold(text: str) -> float:
 
 
 def probability(text: str) -> float | None:
-    """ "P < 0.5%" as 0.005."""
+    """A printed probability as a fraction: 0.005 for P < 0.5%, and 1 for one that is not significant."""
     if match := re.search(r"<\s*(\d+(?:[.,]\d+)?)\s*%", text):
         return float(match[1].replace(",", ".")) / 100
     return 1.0 if "not significant" in text.lower() else None

@@ -117,7 +117,7 @@ class Labelled:
         return " ".join([self[key], *more])
 
     def date_order(self, stated: DateOrder | None) -> DateOrder:
-        """From every date on the page, the day of printing included."""
+        """The order of day and month, from every date on the page, the day of printing included."""
         elsewhere = (re.search(r"\d\d?[-/.]\d\d?[-/.]\d{4}", box.text) for box in self.text)
         values = [("the test date", self["date"]), ("the birth date", self["born"])]
         if not any(dates.needs_order(text) for _, text in values):

@@ -6,7 +6,7 @@ _XML = re.compile(rb"(?:\xef\xbb\xbf|\xff\xfe|\xfe\xff)?[\s\0]*<\0?[?!A-Za-z]")
 
 
 def is_dicom(data: bytes) -> bool:
-    """With the usual preamble, or a bare data set as some archives write it."""
+    """Whether this is DICOM, with the usual preamble or as the bare data set that some archives write."""
     return data[128:132] == b"DICM" or (data[:2] in (b"\x08\0", b"\x02\0") and data[3:4] == b"\0")
 
 

@@ -12,7 +12,7 @@ from clinic.readers.cells import BadValue
 from clinic.readers.circle_scans import CLASSIC_DEGREES, CLASSIC_MM, Circle, checked_date
 from clinic.readers.contents import Contents, Identity, Reading, Refused, Richness
 from clinic.readers.dates import SPREADSHEET_EPOCH
-from clinic.readers.errors import about
+from clinic.readers.errors import errors_about
 from ml.oct.sectors import GLAUCOMA_MODULE_CIRCLES_MM
 
 HEADER_BYTES = 2048
@@ -55,7 +55,7 @@ def read(data: bytes) -> Contents:
     who = Identity(
         patient_id=patient_id, birth_date=None if born == SPREADSHEET_EPOCH else checked_date(born, "birth")
     )
-    with about(who, "Spectralis .vol file"):
+    with errors_about(who, "Spectralis .vol file"):
         return _contents(vol, who)
 
 

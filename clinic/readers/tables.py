@@ -17,7 +17,7 @@ from typing import TypeVar
 from clinic.readers import cells, dates, limits
 from clinic.readers.cells import BadValue, quoted
 from clinic.readers.contents import DateOrder, Problem, Refused
-from clinic.readers.sheets import Sheet, sheets
+from clinic.readers.table_files import Sheet, candidate_sheets
 from ml.exams import Side
 
 T = TypeVar("T")
@@ -36,13 +36,13 @@ ALIASES = {
 
 
 def column_key(name: str) -> str:
-    """Lower case with underscores, less a unit or a hint in brackets at the end."""
+    """A heading as the code knows it: lower case with underscores, less a final unit in brackets."""
     name = re.sub(r"(?<=.)[(\[][^()\[\]]*[)\]]$", "", cells.clean(name[:200]).lower())
     return re.sub(r"[\W_]+", "_", name).strip("_")
 
 
 class Row:
-    """Each getter raises `BadValue` naming the column and the value. An absent column reads as empty."""
+    """One row of a table. Getters raise `BadValue` naming column and value; an absent column is empty."""
 
     __slots__ = ("cells", "line", "table")
 
@@ -73,7 +73,7 @@ class Row:
         return text
 
     def names(self) -> tuple[str, str]:
-        """Family and given. One `name` column is split at its comma, or else kept whole."""
+        """The family and given names. One `name` column is split at its comma, or else kept whole."""
         family, given = self.text("family_name"), self.text("given_name")
         if not family and not given and self.filled("name"):
             family, _, given = self.text("name").partition(",")
@@ -97,7 +97,7 @@ class Row:
         return value
 
     def date(self, column: str = "date", when: dates.When = "past") -> dt.date:
-        """`when="any"` allows the future. Raises `AmbiguousDates`, which stops the whole table."""
+        """The column's date. `when="any"` allows the future. `AmbiguousDates` stops the whole table."""
         try:
             return self.table.date(self.text(column), when)
         except BadValue as why:
@@ -107,7 +107,7 @@ class Row:
         return self.date(column, "birth") if column in self.table.columns and self.filled(column) else None
 
     def time(self, column: str = "time", date_column: str = "date") -> dt.time | None:
-        """From its own column, or else from beside the date, where midnight means that there is none."""
+        """The time of day, from its own column or from beside the date, where midnight means none."""
         if column in self.table.columns:
             return self.value(column, lambda text: cells.time(dates.split_clock(text)[1] or text))
         if ":" not in self.text(date_column):
@@ -244,7 +244,7 @@ def open_table(
 
     `aliases` maps other column keys to yours. `dates_in` names date columns without "date" in their name.
     """
-    candidates = sheets(data)
+    candidates = candidate_sheets(data)
     table = find_table(candidates, set(needs).issubset, aliases=aliases, date_order=date_order)
     if table is None:
         near = find_table(candidates, set(needs).intersection, aliases=aliases)

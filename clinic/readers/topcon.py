@@ -10,7 +10,7 @@ import numpy as np
 from clinic.readers import cells, oct_quality
 from clinic.readers.cells import BadValue
 from clinic.readers.contents import Contents, Reading, Richness
-from clinic.readers.oct_tables import aligned, identity, measurements, visit
+from clinic.readers.oct_tables import identity, in_tsnit_order, measurements, visit
 from clinic.readers.tables import Row, Table
 from ml.exams import SECTORS, MaculaScan, RnflScan
 
@@ -43,6 +43,7 @@ class _Block:
             self.cells = itemgetter(*(table.columns[key] for key in self.columns))
 
     def read(self, row: Row) -> np.ndarray | None:
+        """The table's scans. The rows of one scan's layers become one exam, numbered by the first."""
         if not self.present:
             return None
         try:
@@ -96,7 +97,7 @@ class _Reader:
         return RnflScan(
             **shared,
             circle_mm=CIRCLE_MM,
-            profile_um=None if profile is None or hours is None else aligned(profile, hours),
+            profile_um=None if profile is None or hours is None else in_tsnit_order(profile, hours),
             sectors_um=sectors,
             quadrants_um=quadrants,
             clock_hours_um=hours,

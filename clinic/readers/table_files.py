@@ -137,7 +137,7 @@ def _workbook_sheets(data: bytes) -> list[Sheet]:
     return [WorkbookSheet(sheet, sheet.title) for sheet in book.worksheets]
 
 
-def sheets(data: bytes) -> list[Sheet]:
+def candidate_sheets(data: bytes) -> list[Sheet]:
     """Each way of seeing the file as rows: a workbook's sheets, or the text split at each usual separator."""
     limits.check_size(len(data))
     if is_workbook(data):
