@@ -9,6 +9,8 @@ from urllib.parse import urlsplit
 from clinic import environment as env
 
 PACKAGE = Path(__file__).resolve().parent
+# templates/ and static/ stand beside the package in a checkout, and inside it in a wheel.
+ASSETS = PACKAGE if (PACKAGE / "templates").is_dir() else PACKAGE.parent
 DEMO = env.DEMO
 ARCUATE_HOME = env.home()
 SECRET_KEY = env.secret_key(ARCUATE_HOME)
@@ -73,7 +75,7 @@ ROOT_URLCONF = "clinic.urls"
 TEMPLATES = [
     {
         "BACKEND": "django.template.backends.django.DjangoTemplates",
-        "DIRS": [PACKAGE / "templates"],
+        "DIRS": [ASSETS / "templates"],
         "APP_DIRS": True,
         "OPTIONS": {
             "context_processors": [
@@ -168,7 +170,7 @@ MEDIA_ROOT = ARCUATE_HOME / "files"
 STATIC_URL = "/static/"
 _plotly = find_spec("plotly")
 assert _plotly and _plotly.origin
-STATICFILES_DIRS = [PACKAGE / "static", ("plotly", Path(_plotly.origin).parent / "package_data")]
+STATICFILES_DIRS = [ASSETS / "static", ("plotly", Path(_plotly.origin).parent / "package_data")]
 WHITENOISE_USE_FINDERS = True
 WHITENOISE_ALLOW_ALL_ORIGINS = False
 

@@ -151,7 +151,7 @@ def test_spanish_follows_the_patient_and_does_not_outlast_the_page(clinician, pa
     assert "Mar " in clinician.get(reverse("outputs:home", args=[patient.key])).text
 
 
-def test_the_compiled_catalogue_has_every_sentence():
+def test_the_compiled_catalogue_has_every_sentence(settings):
     import ast
 
     from django.utils.translation.template import templatize
@@ -161,7 +161,7 @@ def test_the_compiled_catalogue_has_every_sentence():
         spanish = gettext.GNUTranslations(file)
     calls = (n for p in folder.glob("*.py") for n in ast.walk(ast.parse(p.read_text("utf-8"))))
     used = {n.args[0].value for n in calls if isinstance(n, ast.Call) and getattr(n.func, "id", "") == "_"}
-    for path in folder.glob("templates/outputs/*"):
+    for path in (settings.ASSETS / "templates/reports").iterdir():
         used |= set(re.findall(r"gettext\(u'(.*?)'\)", templatize(path.read_text("utf-8"))))
     assert len(used) > 60
     assert [text for text in used if spanish.gettext(text) == text] == []

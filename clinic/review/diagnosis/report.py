@@ -144,10 +144,10 @@ def _panel(eye: Eye, name: str, exams: list[Exam], wanted: str | None, user: Use
     visit = next((v for v in visits if wanted in [str(exam.pk) for exam in v.exams]), in_use[-1])
     panel |= {"visit": visit, "is_earlier": visit.date < in_use[-1].date}
     if name == ratings.MODEL:
-        return panel | _maps(visit, report, user) | {"template": "diagnosis/maps.html"}
+        return panel | _maps(visit, report, user) | {"template": "review/diagnosis/maps.html"}
     if name == "oct-sectors":
-        return panel | _sectors(visit, report) | {"template": "diagnosis/sectors.html"}
-    return panel | _disc(visit) | {"template": "diagnosis/disc.html"}
+        return panel | _sectors(visit, report) | {"template": "review/diagnosis/sectors.html"}
+    return panel | _disc(visit) | {"template": "review/diagnosis/disc.html"}
 
 
 def context_for(eye: Eye, wanted: str | None, user: User) -> dict[str, Any]:

@@ -34,7 +34,7 @@ def report(request: HttpRequest, pk: int) -> HttpResponse:
         context |= group_context(eye, group, analysis)
         if group.series and group.series.vote and group.series.current:
             context["opinions"] = opinions_of(eye)
-    return render(request, "fields/report.html", context)
+    return render(request, "review/fields/report.html", context)
 
 
 @allow(CLINICIAN)
@@ -70,7 +70,7 @@ def test(request: HttpRequest, pk: int) -> HttpResponse:
         "probability_legend": any("total_deviation_p" in plots for plots in sources.values())
         and probability_legend(),
     }
-    return render(request, "fields/test.html", context)
+    return render(request, "review/fields/test.html", context)
 
 
 @allow(CLINICIAN)
@@ -100,4 +100,4 @@ def cohort(request: HttpRequest) -> HttpResponse:
                 "agreement": figures.agreement_rows(value),
                 "components": figures.components(summary, value),
             }
-    return render(request, "fields/cohort.html", context)
+    return render(request, "review/fields/cohort.html", context)

@@ -32,7 +32,7 @@ def scans(request: HttpRequest, eye: Eye, exams: list[Exam], visits: Visits) -> 
             (s for s in analyse_scans(record).series if s.scans), key=lambda s: s.scans[0].date
         )
     ]
-    return render_to_string("oct/blinded_scans.html", {"shown": shown}, request)
+    return render_to_string("review/oct/blinded_scans.html", {"shown": shown}, request)
 
 
 def fields(request: HttpRequest, eye: Eye, exams: list[Exam], visits: Visits) -> str:
@@ -47,7 +47,7 @@ def fields(request: HttpRequest, eye: Eye, exams: list[Exam], visits: Visits) ->
             if p is not None and result.xy is not None:
                 maps[title] = drawing.probability_svg(result.xy, p, field.eye, title)
         rows.append({"visit": visits.get(field.date), "field": field, "result": result, "maps": maps})
-    return render_to_string("oct/blinded_fields.html", {"rows": rows}, request)
+    return render_to_string("review/oct/blinded_fields.html", {"rows": rows}, request)
 
 
 def pictures(request: HttpRequest, eye: Eye, exams: list[Exam], visits: Visits) -> str:
@@ -61,4 +61,4 @@ def pictures(request: HttpRequest, eye: Eye, exams: list[Exam], visits: Visits) 
         )
         for exam in exams
     ]
-    return render_to_string("oct/blinded_pictures.html", {"shown": shown}, request)
+    return render_to_string("review/oct/blinded_pictures.html", {"shown": shown}, request)

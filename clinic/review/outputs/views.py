@@ -34,7 +34,7 @@ def patient_page(request: HttpRequest, key: UUID) -> HttpResponse:
     language = asked if (asked := request.GET.get("language")) in LANGUAGES else patient.language
     with translation.override(language):
         context = context_of(summarise(patient), request.clinic, outlook=outlook)
-        return render(request, "outputs/patient_page.html", context | {"language": language})
+        return render(request, "reports/patient_page.html", context | {"language": language})
 
 
 @allow(CLINICIAN)
@@ -53,7 +53,7 @@ def home(request: HttpRequest, key: UUID) -> HttpResponse:
         context |= {"report": report, "letter": letter(report)}
     except NotReady as reason:
         context |= {"reason": reason, "waiting": isinstance(reason, StillAnalysing)}
-    return render(request, "outputs/home.html", context)
+    return render(request, "reports/home.html", context)
 
 
 @allow(CLINICIAN)
@@ -68,7 +68,7 @@ def download(request: HttpRequest, key: UUID, ending: str) -> HttpResponse:
     except NotReady as reason:
         # Not a redirect: a script would save the page as the report.
         context = {"patient": patient, "reason": reason}
-        return render(request, "outputs/not_ready.html", context, status=409)
+        return render(request, "reports/not_ready.html", context, status=409)
     response = HttpResponse(import_string(f"{__package__}.{writer}")(report), media_type)
     audit.record(request.user, "exported", what, [patient.key], final=report.contents.final)
     name = f"glaucoma-report-{report.issued:%Y%m%d}-{report.digest[:8]}.{ending}"
@@ -115,7 +115,7 @@ def research(request: HttpRequest) -> HttpResponse:
         context["counts"] = export.parts.aggregate(
             patients=Count("pk", filter=Q(tests__gt=0)), rows=Sum("tests"), left=Sum("omitted")
         )
-    return render(request, "outputs/research.html", context)
+    return render(request, "reports/research.html", context)
 
 
 @allow(CLINICIAN)

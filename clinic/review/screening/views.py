@@ -27,7 +27,7 @@ def report(request: HttpRequest, pk: int) -> HttpResponse:
 
     eye = open_eye(request, pk, "screening score")
     context = context_for(eye, request.GET.get("date"), request.GET.get("model"))
-    return render(request, "screening/report.html", context)
+    return render(request, "review/screening/report.html", context)
 
 
 def _chosen(request: HttpRequest, everyone: list[Person]) -> tuple[str, list[Person]]:
@@ -62,7 +62,7 @@ def referral_list(request: HttpRequest, pk: int | None = None) -> HttpResponse:
         "published": PUBLISHED,
     }
     if everyone is None:
-        return render(request, "screening/list.html", context | {"importing": True})
+        return render(request, "review/screening/list.html", context | {"importing": True})
     show, chosen = _chosen(request, everyone)
     page = Paginator(chosen, PAGE_SIZE).get_page(request.GET.get("page"))
     audit.record(request.user, "saw", "screening list", referrals.load_patients(page.object_list), batch=pk)
@@ -79,7 +79,7 @@ def referral_list(request: HttpRequest, pk: int | None = None) -> HttpResponse:
         "sides": sides,
         "rows": [(p, OUTCOMES[p.outcome], [p.eyes.get(side) for side in sides]) for p in page if p.patient],
     }
-    return render(request, "screening/list.html", context)
+    return render(request, "review/screening/list.html", context)
 
 
 @allow(CLINICIAN)
