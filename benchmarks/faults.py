@@ -21,7 +21,7 @@ import psutil
 
 from benchmarks.servers import Servers, wait_for
 from benchmarks.stack import Stack, alive, fetch
-from clinic.operations.samples.opv import write_opv
+from clinic.demo.samples.opv import write_opv
 from clinic.readers.contents import Identity, Reading
 from clinic.readers.exam_table import write_exam_table
 from ml.exams import years_between

@@ -19,9 +19,9 @@ from django.urls import reverse
 
 from benchmarks.harness import ROOT, Case, client
 from clinic.analysis import jobs, progression, results
+from clinic.demo.samples import octopus, opv, pdf, vol
 from clinic.intake import batches, folders
 from clinic.intake.models import Batch, Receiver, WatchedFolder
-from clinic.operations.samples import octopus, opv, pdf, vol
 from clinic.readers.contents import Identity, Reading
 from clinic.readers.exam_table import write_exam_table
 from clinic.records.models import Exam, Eye, Patient

@@ -13,13 +13,13 @@ from django.core.files.uploadedfile import SimpleUploadedFile
 from benchmarks.harness import ROOT, Case, client
 from clinic.analysis import jobs
 from clinic.analysis.models import Job
+from clinic.demo.samples import topcon
+from clinic.demo.samples.octopus import write_octopus
+from clinic.demo.samples.opv import write_opv
+from clinic.demo.samples.pdf import write_report
+from clinic.demo.samples.vol import write_vol
 from clinic.intake import batches
 from clinic.intake.models import Batch
-from clinic.operations.samples import topcon
-from clinic.operations.samples.octopus import write_octopus
-from clinic.operations.samples.opv import write_opv
-from clinic.operations.samples.pdf import write_report
-from clinic.operations.samples.vol import write_vol
 from clinic.readers.contents import Identity, Reading
 from clinic.readers.detect import read
 from clinic.readers.exam_table import write_exam_table

@@ -21,7 +21,7 @@ urlpatterns = [
     path("", include("clinic.review.oct.urls")),
     path("", include("clinic.review.diagnosis.urls")),
     path("", include("clinic.review.screening.urls")),
-    path("", include("clinic.review.outputs.urls")),
+    path("", include("clinic.reports.urls")),
     path("", include("clinic.operations.urls")),
-    path("", include("clinic.operations.demo.urls")),
+    path("", include("clinic.demo.urls")),
 ]

@@ -22,7 +22,7 @@ DATES = [dt.date(2019, 3, 14) + dt.timedelta(200 * visit) for visit in range(6)]
 
 
 def _files():
-    from clinic.operations.samples import opv
+    from clinic.demo.samples import opv
     from clinic.readers.contents import Identity, Reading
     from clinic.readers.exam_table import write_exam_table
     from ml.simulation.fields import simulate_fields

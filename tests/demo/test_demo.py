@@ -5,9 +5,9 @@ from django.core.management import CommandError, call_command
 
 from clinic.analysis import progression, registry
 from clinic.analysis.models import ModelValidation
+from clinic.demo import examples, more_graded
+from clinic.demo.sample_files import SAMPLES
 from clinic.intake import batches, outcomes
-from clinic.operations.demo import examples, more_graded
-from clinic.operations.demo.sample_files import SAMPLES
 from clinic.records.models import Eye, Patient
 from ml.training import validation
 

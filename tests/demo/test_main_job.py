@@ -10,7 +10,7 @@ from playwright.sync_api import expect
 
 from benchmarks.servers import free_port, wait_for
 from benchmarks.stack import ROOT, alive, clean_env, fetch
-from clinic.operations.demo.people import PASSWORD
+from clinic.demo.people import PASSWORD
 from tests.support import watched_page
 
 PATIENCE_MS = 120_000

@@ -19,7 +19,7 @@ from markdown_it import MarkdownIt
 from PIL import Image
 
 from clinic import cli
-from clinic.operations.samples import topcon, vol
+from clinic.demo.samples import topcon, vol
 from clinic.readers.contents import Identity, Reading
 from clinic.readers.exam_table import write_exam_table
 from ml.fields.grids import GRIDS, blind_spot

@@ -7,8 +7,8 @@ from dataclasses import replace
 
 from clinic.analysis import jobs
 from clinic.analysis.models import Job
+from clinic.demo.samples import opv, pdf
 from clinic.intake import batches, outcomes
-from clinic.operations.samples import opv, pdf
 from clinic.readers.contents import Identity, Reading
 from clinic.readers.exam_table import write_exam_table
 from clinic.records.models import Exam, Patient

@@ -5,7 +5,7 @@ from itertools import permutations
 import numpy as np
 import pytest
 
-from clinic.operations.samples import opv
+from clinic.demo.samples import opv
 from clinic.readers.contents import Richness
 from clinic.records import flags
 from clinic.records.filing import Filing, file_exams

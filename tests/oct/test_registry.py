@@ -10,9 +10,9 @@ from django.urls import reverse
 
 from clinic.analysis import evidence, jobs, model_reports, registry, results
 from clinic.analysis.models import Explanation, Job, ModelValidation, ModelVersion, Result
+from clinic.demo import graded
 from clinic.grading import grades, training
 from clinic.grading.models import Grading
-from clinic.operations.demo import graded
 from clinic.records import revisions
 from clinic.records.models import Exam, Eye
 from ml.models import cards

@@ -18,7 +18,7 @@ from django.urls import reverse
 
 from benchmarks.servers import free_port, wait_for
 from benchmarks.stack import ROOT, clean_env, fetch, multipart
-from clinic.operations.demo.people import PASSWORD
+from clinic.demo.people import PASSWORD
 
 pytestmark = [
     pytest.mark.processes,

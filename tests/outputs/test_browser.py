@@ -7,7 +7,7 @@ import pytest
 from django.urls import reverse
 from PIL import Image
 
-from clinic.review.outputs.models import Archive
+from clinic.reports.models import Archive
 from ml.simulation.fields import COURSES
 from tests.support import serious_findings
 
@@ -26,7 +26,7 @@ def test_a_clinician_reports_and_then_shows_the_patient(page_as, patient_with, f
     Archive.objects.create(name="Hospital PACS", host="127.0.0.1", ae_title="PACS")
     page = page_as("clinician")
     page.context.grant_permissions(["clipboard-read", "clipboard-write"])
-    page.goto(reverse("outputs:home", args=[patient.key]))
+    page.goto(reverse("reports:home", args=[patient.key]))
     assert serious_findings(page) == []
     with page.expect_download() as download:
         page.get_by_role("link", name="PDF report").click()
@@ -56,7 +56,7 @@ def test_a_clinician_reports_and_then_shows_the_patient(page_as, patient_with, f
     page.set_viewport_size({"width": 768, "height": 1024})
     assert page.evaluate("document.documentElement.scrollWidth") <= 768
 
-    page.goto(reverse("outputs:research"))
+    page.goto(reverse("reports:research"))
     page.get_by_role("button", name="Make the export").click()
     page.get_by_text("A worker is preparing").wait_for()
     analyse()

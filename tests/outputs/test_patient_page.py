@@ -11,9 +11,9 @@ import pytest
 from django.urls import reverse
 from PIL import Image
 
+from clinic import reports
 from clinic.records import clinical, revisions
 from clinic.records.filing import Filing, file_exams
-from clinic.review import outputs
 from ml.simulation.fields import COURSES
 
 REASSURANCE = "no clear worsening"
@@ -22,7 +22,7 @@ TOP, BOTTOM = np.s_[4:17, 16:36], np.s_[23:36, 16:36]
 
 
 def show(client, patient, **query):
-    return client.get(reverse("outputs:patient_page", args=[patient.key]), query)
+    return client.get(reverse("reports:patient_page", args=[patient.key]), query)
 
 
 def mask(frame, name):
@@ -148,7 +148,7 @@ def test_spanish_follows_the_patient_and_does_not_outlast_the_page(clinician, pa
         assert words in page
     assert "Your " not in page
     assert "is getting worse" in show(clinician, patient, language="en").text
-    assert "Mar " in clinician.get(reverse("outputs:home", args=[patient.key])).text
+    assert "Mar " in clinician.get(reverse("reports:home", args=[patient.key])).text
 
 
 def test_the_compiled_catalogue_has_every_sentence(settings):
@@ -156,7 +156,7 @@ def test_the_compiled_catalogue_has_every_sentence(settings):
 
     from django.utils.translation.template import templatize
 
-    folder = Path(outputs.__file__).parent
+    folder = Path(reports.__file__).parent
     with (folder / "locale/es/LC_MESSAGES/django.mo").open("rb") as file:
         spanish = gettext.GNUTranslations(file)
     calls = (n for p in folder.glob("*.py") for n in ast.walk(ast.parse(p.read_text("utf-8"))))

@@ -22,7 +22,7 @@ MARKUP = '#panic("x") *b* $y$ <b>&amp; @ref \\ //'
 
 
 def get(client, patient, name):
-    return client.get(reverse(f"outputs:{name}", args=[patient.key]))
+    return client.get(reverse(f"reports:{name}", args=[patient.key]))
 
 
 def pages(pdf):

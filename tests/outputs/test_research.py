@@ -12,8 +12,8 @@ from django.utils import timezone
 from clinic.analysis.models import Job
 from clinic.readers.detect import read
 from clinic.records.exclusions import leave_out
-from clinic.review.outputs import research, research_jobs
-from clinic.review.outputs.models import ResearchExport, ResearchPart
+from clinic.reports import research, research_jobs
+from clinic.reports.models import ResearchExport, ResearchPart
 from clinic.review.summary import summarise
 from ml.simulation.rnfl import simulate_scans
 
@@ -98,11 +98,11 @@ def test_the_page_makes_it_by_a_job_for_its_requester_alone(
     monkeypatch.setattr(research_jobs, "PARTS_A_CHUNK", 1)
     other = patient_with(fields("stable", "OS", 3))
     leave_out(other.eyes.get(side="OS").exams.first(), "Asleep", None)
-    page = reverse("outputs:research")
+    page = reverse("reports:research")
     clinician.post(page)
     assert "A worker is preparing" in clinician.post(page, follow=True).text
     export = ResearchExport.objects.get()
-    address = reverse("outputs:research_table", args=[export.pk])
+    address = reverse("reports:research_table", args=[export.pk])
     assert clinician.get(address).status_code == 404
     analyse()
     research_jobs.run(export.job)

@@ -14,10 +14,10 @@ from pynetdicom import AE, evt
 from clinic.analysis import jobs
 from clinic.analysis.models import Job
 from clinic.records import clinical
-from clinic.review.outputs import sending
-from clinic.review.outputs.admin import ArchiveForm
-from clinic.review.outputs.models import Archive, Delivery
-from clinic.review.outputs.network import Undelivered, association
+from clinic.reports import sending
+from clinic.reports.admin import ArchiveForm
+from clinic.reports.models import Archive, Delivery
+from clinic.reports.network import Undelivered, association
 
 
 @pytest.fixture
@@ -47,8 +47,8 @@ def pacs(db):
 
 
 def send(client, patient, archive, seen=None):
-    seen = seen or client.get(reverse("outputs:home", args=[patient.key])).context["report"].digest
-    return client.post(reverse("outputs:send", args=[patient.key, archive.pk]), {"seen": seen}, follow=True)
+    seen = seen or client.get(reverse("reports:home", args=[patient.key])).context["report"].digest
+    return client.post(reverse("reports:send", args=[patient.key, archive.pk]), {"seen": seen}, follow=True)
 
 
 def every_attempt():
@@ -76,7 +76,7 @@ def test_a_refusal_is_shown_and_a_second_try_has_the_same_uid(clinician, patient
     store.status = 0xC000
     send(clinician, patient, store.archive)
     every_attempt()
-    assert "status C000" in clinician.get(reverse("outputs:home", args=[patient.key])).text
+    assert "status C000" in clinician.get(reverse("reports:home", args=[patient.key])).text
     assert Delivery.objects.get().sent_at is None
     store.status = 0
     send(clinician, patient, store.archive)

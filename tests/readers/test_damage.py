@@ -11,11 +11,11 @@ import numpy as np
 import pytest
 from django.core.management import CommandError, call_command
 
-from clinic.operations.samples import topcon
-from clinic.operations.samples.octopus import write_octopus
-from clinic.operations.samples.opv import write_encapsulated, write_opv
-from clinic.operations.samples.pdf import write_report
-from clinic.operations.samples.vol import write_vol
+from clinic.demo.samples import topcon
+from clinic.demo.samples.octopus import write_octopus
+from clinic.demo.samples.opv import write_encapsulated, write_opv
+from clinic.demo.samples.pdf import write_report
+from clinic.demo.samples.vol import write_vol
 from clinic.readers import limits
 from clinic.readers.archives import expand, is_archive
 from clinic.readers.contents import Refused

@@ -12,9 +12,9 @@ import pytest
 from pydicom.dataset import Dataset
 from pydicom.uid import DeflatedExplicitVRLittleEndian, ImplicitVRLittleEndian
 
-from clinic.operations.samples.octopus import simulated_g, write_octopus
-from clinic.operations.samples.opv import write_encapsulated, write_opv
-from clinic.operations.samples.pdf import Sheet, draw_report, write_report
+from clinic.demo.samples.octopus import simulated_g, write_octopus
+from clinic.demo.samples.opv import write_encapsulated, write_opv
+from clinic.demo.samples.pdf import Sheet, draw_report, write_report
 from clinic.readers.contents import AmbiguousDates, Identity, Reading, Refused
 from clinic.readers.detect import read
 from clinic.readers.exam_table import write_exam_table

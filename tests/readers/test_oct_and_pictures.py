@@ -8,10 +8,10 @@ import pytest
 from PIL import Image
 from pydicom.uid import generate_uid
 
-from clinic.operations.samples import topcon
-from clinic.operations.samples.opv import write_opv
-from clinic.operations.samples.pdf import write_report
-from clinic.operations.samples.vol import write_vol
+from clinic.demo.samples import topcon
+from clinic.demo.samples.opv import write_opv
+from clinic.demo.samples.pdf import write_report
+from clinic.demo.samples.vol import write_vol
 from clinic.readers.contents import Refused
 from clinic.readers.detect import read
 from clinic.readers.pictures import page_count, pixels

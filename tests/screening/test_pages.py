@@ -10,7 +10,7 @@ from django.urls import reverse
 
 from clinic.analysis import jobs, results
 from clinic.analysis.models import Job, Result
-from clinic.operations.samples import topcon
+from clinic.demo.samples import topcon
 from clinic.readers.contents import Identity
 from clinic.records import revisions
 from clinic.records.models import Eye

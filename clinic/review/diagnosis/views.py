@@ -31,7 +31,9 @@ def report(request: HttpRequest, pk: int) -> HttpResponse:
     from clinic.review.diagnosis.report import context_for
 
     eye = open_eye(request, pk, "diagnosis report")
-    return render(request, "review/diagnosis/report.html", context_for(eye, request.GET.get("exam"), request.user))
+    return render(
+        request, "review/diagnosis/report.html", context_for(eye, request.GET.get("exam"), request.user)
+    )
 
 
 @allow(CLINICIAN)

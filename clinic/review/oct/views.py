@@ -14,7 +14,9 @@ def report(request: HttpRequest, pk: int) -> HttpResponse:
 
     eye = open_eye(request, pk, "OCT report")
     return render(
-        request, "review/oct/report.html", context_for(eye, request.GET.get("series"), request.GET.get("degrees"))
+        request,
+        "review/oct/report.html",
+        context_for(eye, request.GET.get("series"), request.GET.get("degrees")),
     )
 
 

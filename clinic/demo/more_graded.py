@@ -10,11 +10,11 @@ from django.utils import timezone
 
 from clinic.analysis import jobs, registry
 from clinic.analysis.models import Job
+from clinic.demo import graded
+from clinic.demo.cast import SIDES, cast
 from clinic.grading import grades, training
 from clinic.grading.grades import Answer, Opinion
 from clinic.grading.models import Question
-from clinic.operations.demo import graded
-from clinic.operations.demo.cast import SIDES, cast
 from clinic.records.filing import Filing, file_exams
 from clinic.records.models import Eye, Identifier, Measurement
 from ml.exams import Picture, Side

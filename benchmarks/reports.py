@@ -19,8 +19,8 @@ from benchmarks.review import full_patient
 from clinic.analysis import jobs
 from clinic.analysis.models import Job
 from clinic.records.models import Exam, Patient
-from clinic.review.outputs.models import Archive, Delivery, ResearchExport
-from clinic.review.outputs.report import make_report
+from clinic.reports.models import Archive, Delivery, ResearchExport
+from clinic.reports.report import make_report
 from ml.simulation.fields import simulate_fields
 from tests.support import make_patient
 
@@ -41,7 +41,7 @@ def _noting_cpu(run: Callable[[], object]) -> Callable[[], str]:
 
 def _get(doctor: Client, name: str, *args: object) -> Callable[[], str]:
     def get() -> None:
-        response = doctor.get(reverse(f"outputs:{name}", args=args))
+        response = doctor.get(reverse(f"reports:{name}", args=args))
         assert response.status_code == 200 and response.getvalue()
 
     return _noting_cpu(get)
@@ -65,7 +65,7 @@ def _reports(doctor: Client, fields: int, scans: int) -> Iterator[Case]:
 
     def send() -> None:
         Delivery.objects.all().delete()
-        doctor.post(reverse("outputs:send", args=[patient.key, archive.pk]), {"seen": seen})
+        doctor.post(reverse("reports:send", args=[patient.key, archive.pk]), {"seen": seen})
         jobs.run_pending("bulk")
         assert Delivery.objects.get().sent_at
 
@@ -80,7 +80,7 @@ def _research(doctor: Client, patients: int) -> Iterator[Case]:
         make_patient(exams)
     Job.objects.filter(status=Job.Status.QUEUED).delete()  # the export needs no analysis
     size = f"{patients + 1:,} patients, {Exam.objects.count():,} tests"
-    ask = _noting_cpu(lambda: doctor.post(reverse("outputs:research")))
+    ask = _noting_cpu(lambda: doctor.post(reverse("reports:research")))
     yield Case("Research export: asking", "page", size, ask, 0.1)
     yield Case(
         "Research export: the job", "page", size, _noting_cpu(lambda: jobs.run_pending("bulk")), repeat=1

@@ -9,9 +9,9 @@ from django.db import transaction
 from django.utils import timezone
 
 from clinic.accounts.models import Clinic, User
-from clinic.operations.demo import graded
-from clinic.operations.demo.cast import Player, cast
-from clinic.operations.demo.people import PASSWORD, PEOPLE
+from clinic.demo import graded
+from clinic.demo.cast import Player, cast
+from clinic.demo.people import PASSWORD, PEOPLE
 from clinic.readers.contents import Reading
 from clinic.readers.exam_table import fits_exam_table, write_exam_table
 from clinic.records import originals, patients

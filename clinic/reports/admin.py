@@ -6,12 +6,12 @@ from django.contrib import admin, messages
 from django.db.models import QuerySet
 from django.http import HttpRequest
 
-from clinic.review.outputs.models import Archive
+from clinic.reports.models import Archive
 
 
 class ArchiveForm(forms.ModelForm):
     def clean(self) -> dict[str, Any]:
-        from clinic.review.outputs.network import tls_context
+        from clinic.reports.network import tls_context
 
         data = super().clean()
         try:
@@ -32,7 +32,7 @@ class ArchiveAdmin(admin.ModelAdmin):
 
     @admin.action(description="Test the connection")
     def test(self, request: HttpRequest, archives: QuerySet) -> None:
-        from clinic.review.outputs.network import Undelivered, association
+        from clinic.reports.network import Undelivered, association
 
         for archive in archives:
             try:

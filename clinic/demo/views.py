@@ -9,14 +9,14 @@ from django.views.decorators.http import require_POST, require_safe
 from clinic.accounts.roles import EVERY_ROLE, allow
 from clinic.analysis import jobs
 from clinic.analysis.models import Job
-from clinic.operations.demo.apps import MORE_GRADED
+from clinic.demo.apps import MORE_GRADED
 from clinic.records.models import Patient
 
 
 @allow(*EVERY_ROLE)
 @require_safe
 def start(request: HttpRequest) -> HttpResponse:
-    from clinic.operations.demo import examples
+    from clinic.demo import examples
 
     if not settings.DEMO:
         raise Http404
@@ -49,7 +49,7 @@ def more_graded(request: HttpRequest) -> HttpResponse:
 @allow(*EVERY_ROLE)
 @require_safe
 def sample(request: HttpRequest, name: str) -> HttpResponse:
-    from clinic.operations.demo.sample_files import SAMPLES
+    from clinic.demo.sample_files import SAMPLES
 
     first = Patient.objects.filter(simulated=True).order_by("pk").first()
     if not (settings.DEMO and first and name in SAMPLES):

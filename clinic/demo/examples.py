@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from django.urls import reverse
 
 from clinic.analysis import registry
-from clinic.operations.demo.cast import STORIES, patient_id
+from clinic.demo.cast import STORIES, patient_id
 from clinic.records.models import Eye
 from ml.models.catalogue import MODELS, get_model
 
@@ -78,7 +78,7 @@ PATIENTS = [
         "The patient's page",
         "Their field then and now, and an everyday scene.",
         "fast",
-        "outputs:patient_page",
+        "reports:patient_page",
     ),
 ]
 CLINIC = [

@@ -12,7 +12,7 @@ from django.utils.translation import get_language
 from django.utils.translation import gettext as _
 
 from clinic.accounts.models import Clinic
-from clinic.review.outputs.judgement import disagreement, newest_left_out
+from clinic.reports.judgement import disagreement, newest_left_out
 from clinic.review.summary import EyeSummary, PatientSummary
 from ml.verdict.outlook import HORIZON_YEARS
 

@@ -1,14 +1,16 @@
 from django.apps import AppConfig
 
 
-class OutputsConfig(AppConfig):
-    name = "clinic.review.outputs"
+class ReportsConfig(AppConfig):
+    name = "clinic.reports"
+    label = "outputs"  # tables and backups carry it
+    verbose_name = "Reports"
 
     def ready(self) -> None:
         from clinic.analysis import chores, jobs
         from clinic.analysis.models import Job
         from clinic.records import merging
-        from clinic.review.outputs.models import ResearchExport
+        from clinic.reports.models import ResearchExport
 
         # An archive that does not answer must not hold up today's verdicts.
         bulk = str(Job.Queue.BULK)

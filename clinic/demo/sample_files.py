@@ -6,8 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from io import BytesIO
 
-from clinic.operations.demo.cast import Player, cast
-from clinic.operations.samples import octopus, opv, pdf, topcon, vol
+from clinic.demo.cast import Player, cast
+from clinic.demo.samples import octopus, opv, pdf, topcon, vol
 from clinic.readers.contents import Identity, Reading
 from clinic.readers.exam_table import write_exam_table
 from clinic.records.versions import png_of

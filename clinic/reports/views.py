@@ -12,7 +12,7 @@ from clinic.accounts import audit
 from clinic.accounts.roles import CLINICIAN, allow
 from clinic.analysis.models import Job
 from clinic.records.access import open_patient
-from clinic.review.outputs.models import Archive, ResearchExport
+from clinic.reports.models import Archive, ResearchExport
 
 LANGUAGES = ("en", "es")
 # By file ending: the name in the audit trail, the writer and the media type.
@@ -26,7 +26,7 @@ FORMATS = {
 @allow(CLINICIAN)
 @require_safe
 def patient_page(request: HttpRequest, key: UUID) -> HttpResponse:
-    from clinic.review.outputs.patient_page import context_of
+    from clinic.reports.patient_page import context_of
     from clinic.review.summary import summarise
 
     outlook = request.GET.get("outlook") == "1"
@@ -40,7 +40,7 @@ def patient_page(request: HttpRequest, key: UUID) -> HttpResponse:
 @allow(CLINICIAN)
 @require_safe
 def home(request: HttpRequest, key: UUID) -> HttpResponse:
-    from clinic.review.outputs.report import NotReady, StillAnalysing, letter, make_report
+    from clinic.reports.report import NotReady, StillAnalysing, letter, make_report
 
     patient = open_patient(request, key, "reports and letter")
     context = {
@@ -59,7 +59,7 @@ def home(request: HttpRequest, key: UUID) -> HttpResponse:
 @allow(CLINICIAN)
 @require_safe
 def download(request: HttpRequest, key: UUID, ending: str) -> HttpResponse:
-    from clinic.review.outputs.report import NotReady, make_report
+    from clinic.reports.report import NotReady, make_report
 
     what, writer, media_type = FORMATS[ending]
     patient = open_patient(request, key, what)
@@ -79,8 +79,8 @@ def download(request: HttpRequest, key: UUID, ending: str) -> HttpResponse:
 @allow(CLINICIAN)
 @require_POST
 def send(request: HttpRequest, key: UUID, pk: int) -> HttpResponse:
-    from clinic.review.outputs import sending
-    from clinic.review.outputs.report import NotReady, make_report
+    from clinic.reports import sending
+    from clinic.reports.report import NotReady, make_report
 
     archive = get_object_or_404(Archive, pk=pk, enabled=True)
     patient = open_patient(request, key, "reports and letter")
@@ -91,7 +91,7 @@ def send(request: HttpRequest, key: UUID, pk: int) -> HttpResponse:
             messages.info(request, f"{archive} has this very report already.")
     except NotReady as reason:
         messages.error(request, f"Not sent. {reason}")
-    return redirect("outputs:home", patient.key)
+    return redirect("reports:home", patient.key)
 
 
 @allow(CLINICIAN)
@@ -104,11 +104,11 @@ def letter_copied(request: HttpRequest, key: UUID) -> HttpResponse:
 @allow(CLINICIAN)
 @require_http_methods(["GET", "HEAD", "POST"])
 def research(request: HttpRequest) -> HttpResponse:
-    from clinic.review.outputs import research_jobs
+    from clinic.reports import research_jobs
 
     if request.method == "POST":
         research_jobs.start(request.user)
-        return redirect("outputs:research")
+        return redirect("reports:research")
     export = ResearchExport.kept().filter(job__requested_by=request.user).select_related("job").first()
     context = {"export": export}
     if export and export.job.status == Job.Status.DONE:
@@ -121,7 +121,7 @@ def research(request: HttpRequest) -> HttpResponse:
 @allow(CLINICIAN)
 @require_safe
 def research_table(request: HttpRequest, pk: int) -> HttpResponse:
-    from clinic.review.outputs import research_jobs
+    from clinic.reports import research_jobs
 
     own = ResearchExport.kept().filter(job__requested_by=request.user, job__status=Job.Status.DONE)
     export = get_object_or_404(own, pk=pk)

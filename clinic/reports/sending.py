@@ -9,9 +9,9 @@ from clinic.accounts import audit
 from clinic.accounts.models import User
 from clinic.analysis import jobs
 from clinic.analysis.models import Job
-from clinic.review.outputs import dicom, network
-from clinic.review.outputs.models import Archive, Delivery
-from clinic.review.outputs.report import NotReady, Report, make_report
+from clinic.reports import dicom, network
+from clinic.reports.models import Archive, Delivery
+from clinic.reports.report import NotReady, Report, make_report
 
 CHANGED = "The record changed before the report was sent. Look at it as it is now, and send it again."
 

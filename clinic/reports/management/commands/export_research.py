@@ -15,7 +15,7 @@ class Command(BaseCommand):
 
     def handle(self, *_: Any, file: Path, **options: Any) -> None:
         from clinic.accounts import audit
-        from clinic.review.outputs import research
+        from clinic.reports import research
 
         if file.exists():
             raise CommandError(f"{file} exists already. Name a new file.")

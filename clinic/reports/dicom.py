@@ -8,9 +8,9 @@ from pydicom import Dataset, FileMetaDataset
 from pydicom.uid import EncapsulatedPDFStorage, ExplicitVRLittleEndian
 
 from clinic.records.models import Identifier
-from clinic.review.outputs.codes import REPORT_CODE
-from clinic.review.outputs.pdf import write_pdf
-from clinic.review.outputs.report import NotReady, Report
+from clinic.reports.codes import REPORT_CODE
+from clinic.reports.pdf import write_pdf
+from clinic.reports.report import NotReady, Report
 
 LONG_STRING = 64
 _RESERVED = re.compile(r"[\\\x00-\x1f\x7f-\x9f]")

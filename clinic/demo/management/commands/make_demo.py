@@ -4,7 +4,7 @@ from django.core.management.base import BaseCommand, CommandError
 from clinic.accounts.models import User
 from clinic.analysis import jobs
 from clinic.analysis.models import Job
-from clinic.operations.demo.people import PASSWORD, PEOPLE
+from clinic.demo.people import PASSWORD, PEOPLE
 
 
 class Command(BaseCommand):
@@ -14,7 +14,7 @@ class Command(BaseCommand):
         if not settings.DEMO:
             raise CommandError("This would put preset passwords in the real clinic. Use `./run demo`.")
         if not User.objects.exists():
-            from clinic.operations.demo.populate import populate, sign_off_earlier_visits
+            from clinic.demo.populate import populate, sign_off_earlier_visits
 
             self.stderr.write("Simulating the clinic...", style_func=str)
             populate()

@@ -12,8 +12,8 @@ from clinic.intake.names import from_table
 from clinic.records import clinical
 from clinic.records.models import Identifier, Patient
 from clinic.records.tags import day, number, percent, signed
+from clinic.reports.judgement import disagreement
 from clinic.review import overview
-from clinic.review.outputs.judgement import disagreement
 from clinic.review.summary import EyeSummary, PatientSummary, Test, summarise
 from ml.verdict.results import Rate
 from ml.verdict.wording import count_of

@@ -1,13 +1,13 @@
 from django import template
 
-from clinic.operations.demo import people
+from clinic.demo import people
 
 register = template.Library()
 
 
 @register.simple_tag
 def sample_files() -> dict[str, str]:
-    from clinic.operations.demo.sample_files import SAMPLES
+    from clinic.demo.sample_files import SAMPLES
 
     return {name: sample.shows for name, sample in SAMPLES.items()}
 

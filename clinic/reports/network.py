@@ -9,7 +9,7 @@ from pydicom.uid import EncapsulatedPDFStorage, ExplicitVRLittleEndian, Implicit
 from pynetdicom import AE
 from pynetdicom.association import Association
 
-from clinic.review.outputs.models import Archive
+from clinic.reports.models import Archive
 
 TIMEOUT_S = 15
 

@@ -8,8 +8,8 @@ from clinic.accounts import audit
 from clinic.accounts.models import User
 from clinic.analysis import jobs
 from clinic.analysis.models import Job
-from clinic.review.outputs import research
-from clinic.review.outputs.models import ResearchExport, ResearchPart
+from clinic.reports import research
+from clinic.reports.models import ResearchExport, ResearchPart
 
 PARTS_A_CHUNK = 200
 

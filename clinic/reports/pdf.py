@@ -10,8 +10,8 @@ from pathlib import Path
 import msgspec
 
 from clinic.records.tags import day
+from clinic.reports.report import Report
 from clinic.review.fields import drawing
-from clinic.review.outputs.report import Report
 
 HERE = Path(__file__).parent
 FONTS = sorted((HERE / "fonts").glob("*.ttf"), key=lambda path: ("Liberation" not in path.name, path.name))

@@ -1,8 +1,8 @@
 from django.urls import path
 
-from clinic.review.outputs import views
+from clinic.reports import views
 
-app_name = "outputs"
+app_name = "reports"
 urlpatterns = [
     path("patients/<uuid:key>/show/", views.patient_page, name="patient_page"),
     path("patients/<uuid:key>/report/", views.home, name="home"),

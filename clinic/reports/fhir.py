@@ -10,9 +10,9 @@ from typing import Any
 import msgspec
 from django.utils.html import linebreaks
 
-from clinic.review.outputs.codes import EYE_CODES, PRESSURE_CODES, REPORT_CODE
-from clinic.review.outputs.pdf import write_pdf
-from clinic.review.outputs.report import EyeReport, Report, letter
+from clinic.reports.codes import EYE_CODES, PRESSURE_CODES, REPORT_CODE
+from clinic.reports.pdf import write_pdf
+from clinic.reports.report import EyeReport, Report, letter
 
 Resource = dict[str, Any]
 

@@ -1,6 +1,6 @@
 from django.urls import path
 
-from clinic.operations.demo import views
+from clinic.demo import views
 
 app_name = "demo"
 urlpatterns = [

@@ -4,7 +4,7 @@ MORE_GRADED = "demo-graded"
 
 
 class DemoConfig(AppConfig):
-    name = "clinic.operations.demo"
+    name = "clinic.demo"
 
     def ready(self) -> None:
         from clinic.analysis import jobs
