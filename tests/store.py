@@ -1,6 +1,6 @@
 """A small simulated clinic with something in most tables.
 
-`python -m tests.store` saves it as tests/operations/stores/VERSION.zip. Run that for each release, and never
+`python -m tests.store` saves it as tests/stores/VERSION.zip. Run that for each release, and never
 touch an earlier release's file: every later release must open them all.
 """
 
@@ -13,7 +13,7 @@ import tomllib
 from dataclasses import replace
 from pathlib import Path
 
-STORES = Path(__file__).parent / "operations" / "stores"
+STORES = Path(__file__).parent / "stores"
 PASSWORD = "a simulated store"
 # The first name is also markup, which every page must show as text.
 NAME, OTHER_NAME = "Zyxwvut<script>alert(1)</script>", "Qponmlk"

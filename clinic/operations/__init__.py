@@ -1,1 +1,1 @@
-"""First-run set-up, status, backup, erasure and the demo."""
+"""The launcher, status, backup and erasure."""
