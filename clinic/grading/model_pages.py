@@ -7,7 +7,8 @@ import numpy as np
 
 from clinic.analysis import evidence, jobs, registry
 from clinic.analysis.models import Job, ModelValidation, ModelVersion
-from clinic.grading import figures, grades, training
+from clinic.charts import validation as figures
+from clinic.grading import grades, training
 from ml.models.cards import Card
 from ml.models.catalogue import get_model
 from ml.training.dataset import MIN_EYES_TO_VALIDATE

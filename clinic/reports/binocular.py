@@ -8,8 +8,8 @@ from functools import lru_cache
 import numpy as np
 from PIL import Image
 
-from clinic.review.fields.greyscale import extent_degrees
-from clinic.review.markup import png_url
+from clinic.charts.greyscale import extent_degrees
+from clinic.charts.markup import png_url
 from ml.exams import Side
 from ml.fields.grids import as_seen
 

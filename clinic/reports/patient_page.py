@@ -8,9 +8,9 @@ from django.utils import timezone
 from django.utils.translation import gettext as _
 
 from clinic.accounts.models import Clinic
+from clinic.charts.field_maps import greyscale_svg
 from clinic.reports import binocular
 from clinic.reports.plain_words import long_date, plain_outlook, statement
-from clinic.review.fields.drawing import greyscale_svg
 from clinic.review.summary import EyeSummary, PatientSummary, Test
 from ml.fields.series import kind_of
 from ml.verdict.outlook import HORIZON_YEARS

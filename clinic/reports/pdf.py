@@ -9,9 +9,9 @@ from pathlib import Path
 
 import msgspec
 
+from clinic.charts import field_maps
 from clinic.records.tags import day
 from clinic.reports.report import Report
-from clinic.review.fields import drawing
 
 HERE = Path(__file__).parent
 FONTS = sorted((HERE / "fonts").glob("*.ttf"), key=lambda path: ("Liberation" not in path.name, path.name))
@@ -51,7 +51,7 @@ def _printable(value: object) -> object:
 
 
 def write_pdf(report: Report) -> bytes:
-    legend = (*drawing.probability_legend(), *drawing.events_legend())
+    legend = (*field_maps.probability_legend(), *field_maps.events_legend())
     data = msgspec.to_builtins(report.contents) | {
         "issued": f"{day(report.issued.date(), report.clinic)}, {report.issued:%H:%M %Z}",
         "paper": "us-letter" if report.clinic.date_order == "mdy" else "a4",

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from clinic.accounts.models import Clinic
+from clinic.charts import field_maps
+from clinic.charts.disc import disc_svg
 from clinic.records import clinical
 from clinic.records.tags import day
-from clinic.review.disc import disc_svg
-from clinic.review.fields import drawing
 from clinic.review.overview import finding, title_of, trust
 from clinic.review.summary import EyeSummary, Test
 from ml.exams import Field, years_between
@@ -73,7 +73,7 @@ def context_of(summary: EyeSummary, wanted: Mapping[str, str], clinic: Clinic) -
             for test in pair
         ]
         if name == "field" and (change := field_change(earlier, later)):
-            part["change"] = drawing.deviation_svg(*change, side, "Change in dB")
+            part["change"] = field_maps.deviation_svg(*change, side, "Change in dB")
             part["mean"] = float(np.nanmean(change[1]))
             part["strategies"] = earlier.strategy != later.strategy
         elif name == "scan" and same_circle(earlier, later):
@@ -85,4 +85,4 @@ def context_of(summary: EyeSummary, wanted: Mapping[str, str], clinic: Clinic) -
     return context
 
 
-FIELD_PLOTS = (drawing.greyscale_svg, drawing.thresholds_svg)
+FIELD_PLOTS = (field_maps.greyscale_svg, field_maps.thresholds_svg)

@@ -9,11 +9,11 @@ from django.utils.html import format_html
 from django.utils.safestring import mark_safe
 
 from clinic.accounts.models import Clinic
+from clinic.charts import field_maps
+from clinic.charts.disc import disc_svg
 from clinic.records import clinical
 from clinic.records.models import Measurement
 from clinic.records.tags import day, number, percent, signed
-from clinic.review.disc import disc_svg
-from clinic.review.fields import drawing
 from clinic.review.fields.wording import MARKED_FROM, why_no_events
 from clinic.review.summary import EyeSummary, PatientSummary, Test, link
 from clinic.review.timeline import timelines
@@ -95,14 +95,14 @@ def _figures(summary: EyeSummary, clinic: Clinic) -> list[Figure]:
     if field and ours and ours.total_deviation_p is not None:
         name = "Pattern" if ours.pattern_valid else "Total"
         levels = ours.pattern_deviation_p if ours.pattern_valid else ours.total_deviation_p
-        svg = drawing.probability_svg(ours.xy, levels, side, f"{name} deviation")
+        svg = field_maps.probability_svg(ours.xy, levels, side, f"{name} deviation")
         caption = f"{ours.stage.capitalize()}, VFI {number(ours.vfi, 0)}%" if ours.stage else "Arcuate's"
         figures.append(Figure(f"{name} deviation", svg, caption, field.url))
     if field and summary.analysis:
         url = link("fields:report", summary.eye.pk)
         absent = why_no_events(summary.analysis)
         if (events := summary.analysis.events) and not absent:
-            svg = drawing.events_svg(events.xy, events.visits[-1].run, events.out_of_range, side)
+            svg = field_maps.events_svg(events.xy, events.visits[-1].run, events.out_of_range, side)
             caption = _event_caption(events)
             if (date := events.visits[-1].date) != field.exam.date:
                 caption += f", {day(date, clinic)}"
@@ -244,5 +244,5 @@ def context_of(summary: PatientSummary, clinic: Clinic) -> dict[str, Any]:
         "columns": columns,
         "clinic": clinic,
         "today": timezone.localdate(),
-        "legend": [*drawing.probability_legend(), *drawing.events_legend()],
+        "legend": [*field_maps.probability_legend(), *field_maps.events_legend()],
     }

@@ -84,7 +84,7 @@ def _warnings(verdict: "Verdict") -> dict[str, str]:
 
 def findings(eye: Eye, analysis: "EyeAnalysis") -> dict[str, Any]:
     """The columns of an `EyeRow` that come from a result."""
-    from clinic.review.fields.greyscale import greyscale_png
+    from clinic.charts.greyscale import greyscale_png
 
     verdict = analysis.verdict
     earlier = verdict.earlier_rate if verdict.state == "too_early" else None

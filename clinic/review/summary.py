@@ -12,12 +12,12 @@ from django.utils import timezone
 from clinic.accounts.models import Clinic
 from clinic.analysis import progression
 from clinic.analysis.results import Standing
+from clinic.charts.field_maps import greyscale_svg
 from clinic.intake import waiting
 from clinic.records.models import Baseline, Exam, Eye, Measurement, Patient, Treatment
 from clinic.records.tags import day
 from clinic.records.values import value_of
 from clinic.review import opinions, recall
-from clinic.review.fields.drawing import greyscale_svg
 from clinic.review.models import PatientRow, SignOff
 from clinic.review.opinions import Opinion
 from clinic.review.periods import Period, periods_of

@@ -10,8 +10,9 @@ from django.urls import reverse
 from clinic.accounts.models import User
 from clinic.analysis import model_reports
 from clinic.analysis.model_reports import ModelReport, ShownScore
+from clinic.charts import overlays
 from clinic.records.models import Exam, Eye
-from clinic.review.diagnosis import crops, overlays, ratings
+from clinic.review.diagnosis import crops, ratings
 from clinic.review.diagnosis.models import HeatmapRating
 from clinic.review.opinions import Opinion
 from ml.models.catalogue import get_model

@@ -5,9 +5,9 @@ from typing import Any
 
 from django.utils.html import format_html
 
+from clinic.charts import field_maps
+from clinic.charts.field_trends import FieldMark, trend_figure
 from clinic.records.models import Eye
-from clinic.review.fields import drawing
-from clinic.review.fields.figures import sketch, trend_figure
 from clinic.review.fields.visits import MAPS, Group, Visit
 from clinic.review.fields.wording import INDICES, RELIABILITY, index_text, reliability_text
 from ml.fields.analysis import SeriesResult
@@ -40,7 +40,7 @@ def _event_cells(eye: Eye, events: Events | None, visits: list[Visit]) -> dict[i
         return {}
     cells: dict[int | None, str] = dict.fromkeys(events.baseline_keys, "Baseline")
     for visit in events.visits:
-        triangles = drawing.events_svg(events.xy, visit.run, events.out_of_range, eye.side)
+        triangles = field_maps.events_svg(events.xy, visit.run, events.out_of_range, eye.side)
         cells[visit.key] = format_html("{}{}", triangles, ALERTS[visit.alert])
     return cells | {v.exam.pk: WITHHELD for v in visits if v.pattern_withheld and v.exam.pk in cells}
 
@@ -78,15 +78,30 @@ def _rows(visits: list[Visit], events: dict[int | None, str]) -> list[Row]:
     return rows
 
 
+def _marks(visits: list[Visit], index: str) -> list[FieldMark]:
+    return [
+        FieldMark(
+            key=visit.exam.pk,
+            date=visit.exam.date,
+            url=visit.url,
+            value=getattr(visit.ours, index, None),
+            left_out=visit.left_out,
+            new_strategy=visit.test.strategy if visit.strategy_changed else "",
+        )
+        for visit in visits
+    ]
+
+
 def _series_context(eye: Eye, series: SeriesResult, visits: list[Visit]) -> dict[str, Any]:
     indices = {"md" if series.norms else "mean_sensitivity_db": series.md_trend, "vfi": series.vfi_trend}
-    figures = [(trend, trend_figure(trend, index, visits)) for index, trend in indices.items() if trend]
-    height = 185 if len(figures) == 2 else 300
+    figures = [
+        (trend, trend_figure(trend, _marks(visits, index))) for index, trend in indices.items() if trend
+    ]
     return {
-        "trends": [(trend, figure, sketch(figure, height)) for trend, figure in figures],
-        "trend_height": height,
-        "slope_plot": series.slopes and drawing.slopes_svg(series.xy, series.slopes, eye.side),
-        "slope_scale": [(slope, drawing.slope_colour(slope)) for slope in (-3, -2, -1, -0.5, 0, 1)],
+        "trends": figures,
+        "trend_height": 185 if len(figures) == 2 else 300,
+        "slope_plot": series.slopes and field_maps.slopes_svg(series.xy, series.slopes, eye.side),
+        "slope_scale": [(slope, field_maps.slope_colour(slope)) for slope in (-3, -2, -1, -0.5, 0, 1)],
         "mostly_floor": series.slopes and series.slopes.at_floor.mean() >= 0.5,
     }
 
@@ -115,8 +130,8 @@ def group_context(eye: Eye, group: Group, analysis: EyeAnalysis | None) -> dict[
         "rows": _rows(group.visits, _event_cells(eye, events, group.visits)),
         "events": events,
         "outside_norms": any(visit.ours and visit.ours.outside_norms for visit in group.visits),
-        "probability_legend": has_levels and drawing.probability_legend(),
-        "events_legend": drawing.events_legend(),
+        "probability_legend": has_levels and field_maps.probability_legend(),
+        "events_legend": field_maps.events_legend(),
     }
     if group.series:
         context |= _series_context(eye, group.series, group.visits)

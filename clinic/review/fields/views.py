@@ -1,3 +1,5 @@
+from functools import partial
+
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_safe
@@ -40,7 +42,7 @@ def report(request: HttpRequest, pk: int) -> HttpResponse:
 @allow(CLINICIAN)
 @require_safe
 def test(request: HttpRequest, pk: int) -> HttpResponse:
-    from clinic.review.fields.drawing import probability_legend
+    from clinic.charts.field_maps import probability_legend
     from clinic.review.fields.visits import MAPS, visits_of
     from clinic.review.fields.wording import INDICES, RELIABILITY, index_text, reliability_text
 
@@ -76,8 +78,9 @@ def test(request: HttpRequest, pk: int) -> HttpResponse:
 @allow(CLINICIAN)
 @require_safe
 def cohort(request: HttpRequest) -> HttpResponse:
-    from clinic.review.fields import cohort_figures as figures
+    from clinic.charts import cohort as figures
     from clinic.review.fields.cohort import standing
+    from clinic.review.summary import link
     from ml.fields.cohort import Cohort
 
     audit.record(request.user, "saw", "cohort")
@@ -95,9 +98,11 @@ def cohort(request: HttpRequest) -> HttpResponse:
             "correlations": figures.correlations(value),
         }
         if sum(value.by_count):
+            ordered = summary.dots.order_by("x").values_list("eye", "x", "y")
+            dots = {vote: list(ordered.filter(vote=vote)) for vote in figures.VOTES}
             context |= {
                 "agreeing": figures.methods_agreeing(value),
                 "agreement": figures.agreement_rows(value),
-                "components": figures.components(summary, value),
+                "components": figures.components(value, dots, partial(link, "fields:report")),
             }
     return render(request, "review/fields/cohort.html", context)

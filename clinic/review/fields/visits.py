@@ -7,9 +7,9 @@ from functools import cached_property
 from django.db.models import Exists, OuterRef
 from django.urls import reverse
 
+from clinic.charts import field_maps
 from clinic.records.models import Exam, Eye, Source
 from clinic.records.values import value_of
-from clinic.review.fields import drawing
 from ml.exams import Field, Printed
 from ml.fields.analysis import FieldAnalysis, SeriesResult
 from ml.fields.indices import FieldResult
@@ -57,8 +57,8 @@ class Visit:
         if not test.db.size:
             return {}
         plots: dict[str, str] = {
-            "greyscale": drawing.greyscale_svg(test.xy, test.db, test.eye),
-            "thresholds": drawing.thresholds_svg(test.xy, test.db, test.eye),
+            "greyscale": field_maps.greyscale_svg(test.xy, test.db, test.eye),
+            "thresholds": field_maps.thresholds_svg(test.xy, test.db, test.eye),
         }
         if ours is None:
             return plots
@@ -76,7 +76,7 @@ class Visit:
         for name in names:
             values = getattr(source, name)
             if values is not None and grid.xy is not None:
-                draw = drawing.probability_svg if name.endswith("_p") else drawing.deviation_svg
+                draw = field_maps.probability_svg if name.endswith("_p") else field_maps.deviation_svg
                 maps[name] = draw(grid.xy, values, self.test.eye, MAPS[name])
         return maps
 

@@ -5,9 +5,9 @@ import datetime as dt
 from django.http import HttpRequest
 from django.template.loader import render_to_string
 
+from clinic.charts import field_maps
 from clinic.records.models import Exam, Eye
 from clinic.records.values import value_of
-from clinic.review.fields import drawing
 from clinic.review.oct.visits import visit_rows
 from ml.exams import EyeRecord
 from ml.fields.analysis import analyse_field
@@ -40,12 +40,12 @@ def fields(request: HttpRequest, eye: Eye, exams: list[Exam], visits: Visits) ->
     for field in map(value_of, exams):
         result, maps = analyse_field(field), {}
         if field.db.size:
-            maps["Greyscale"] = drawing.greyscale_svg(field.xy, field.db, field.eye)
-            maps["Thresholds"] = drawing.thresholds_svg(field.xy, field.db, field.eye)
+            maps["Greyscale"] = field_maps.greyscale_svg(field.xy, field.db, field.eye)
+            maps["Thresholds"] = field_maps.thresholds_svg(field.xy, field.db, field.eye)
         pattern = result.pattern_deviation_p if result.pattern_valid else None
         for title, p in (("Total deviation", result.total_deviation_p), ("Pattern deviation", pattern)):
             if p is not None and result.xy is not None:
-                maps[title] = drawing.probability_svg(result.xy, p, field.eye, title)
+                maps[title] = field_maps.probability_svg(result.xy, p, field.eye, title)
         rows.append({"visit": visits.get(field.date), "field": field, "result": result, "maps": maps})
     return render_to_string("review/oct/blinded_fields.html", {"rows": rows}, request)
 

@@ -4,9 +4,9 @@ from typing import Any
 
 from clinic.analysis import model_reports, progression
 from clinic.analysis.results import Standing
+from clinic.charts.oct_trends import gcipl_figure, trend_figure
 from clinic.records.models import Eye
 from clinic.records.values import values_of
-from clinic.review.oct.figures import gcipl_figure, trend_figure
 from clinic.review.oct.visits import visit_rows
 from ml.models.rnfl_progression import DEFAULT_DEGREES, HEATMAP_DEGREES, RnflProgression, has_full_profile
 from ml.oct import macula

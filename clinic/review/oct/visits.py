@@ -7,8 +7,8 @@ from django.utils.safestring import SafeString
 from scipy.special import expit
 
 from clinic.analysis.model_reports import ShownScore
+from clinic.charts import rnfl_scans
 from clinic.records.models import ExamImage
-from clinic.review.oct import drawing
 from ml.exams import RnflScan
 from ml.models.rnfl_progression import DEFAULT_DEGREES
 from ml.oct.analysis import OctSeries, ScanSummary
@@ -24,7 +24,7 @@ class VisitRow:
     sectors: SafeString
     profile: SafeString | None
     has_bscan: bool
-    segmentation: drawing.Segmentation | None
+    segmentation: rnfl_scans.Segmentation | None
     score: ShownScore | None
     hottest: str  # where the heatmap peaks, if anywhere
 
@@ -36,7 +36,7 @@ def heatmap_of(score: ShownScore | None, degrees: int = DEFAULT_DEGREES) -> np.n
 
 
 def hottest(log_odds: np.ndarray | None, circle_mm: float | None) -> str:
-    if log_odds is None or expit(log_odds.max()) < drawing.HOT:
+    if log_odds is None or expit(log_odds.max()) < rnfl_scans.HOT:
         return ""
     angle = angles(len(log_odds))[np.argmax(log_odds)]
     return f"{NAMES[sector_at(angle, sector_edges(circle_mm))]}, {angle:.0f}°"
@@ -50,7 +50,7 @@ def visit_rows(
 ) -> list[VisitRow]:
     """By date, left-out scans included. `values` are the eye's scans by key."""
     profiles = [um for scan in series.scans if (um := values[scan.key].profile_um) is not None]
-    baseline, top_um = next(iter(profiles), None), drawing.scale_for(profiles)
+    baseline, top_um = next(iter(profiles), None), rnfl_scans.scale_for(profiles)
     first = series.scans[0] if series.scans else None
     pictured = set(ExamImage.objects.filter(exam__in=list(values)).values_list("exam", flat=True))
     rows = []
@@ -59,7 +59,7 @@ def visit_rows(
         heat, profile, change = heatmap_of(score, degrees), None, None
         if value.profile_um is not None:
             against = None if value.profile_um is baseline or scan.left_out else baseline
-            profile = drawing.profile_svg(
+            profile = rnfl_scans.profile_svg(
                 value.profile_um, against, top_um=top_um, circle_mm=series.circle_mm, log_odds=heat
             )
         if (
@@ -76,12 +76,12 @@ def visit_rows(
                 is_baseline=scan is first,
                 excluded=bool(value.excluded),
                 change_um=change,
-                sectors=drawing.sectors_svg(scan, value.eye, series.circle_mm),
+                sectors=rnfl_scans.sectors_svg(scan, value.eye, series.circle_mm),
                 profile=profile,
                 has_bscan=scan.key in pictured,
                 segmentation=None
                 if value.boundaries_px is None
-                else drawing.segmentation(value.boundaries_px),
+                else rnfl_scans.segmentation(value.boundaries_px),
                 score=score,
                 hottest=hottest(heat, series.circle_mm),
             )

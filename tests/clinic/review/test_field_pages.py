@@ -65,14 +65,6 @@ def test_a_collapse_is_warned_of_and_never_called_stable(eye_with, work, get):
     assert "stable" not in text.lower()
 
 
-def test_the_trend_can_be_read_before_plotly_has_loaded(eye_with, work, get):
-    eye = eye_with()
-    work("today")
-    md, _ = re.findall(r'<div class="sketch".*?</div>', get("report", eye.pk))
-    heights = [float(y) for y in re.findall(r"M\S+ (\S+?)h0", md)]
-    assert len(heights) == 10 and 0 < heights[0] < heights[-1] < 100
-
-
 def test_a_blind_field_gets_no_map_of_change(eye_with, work, get):
     eye = eye_with("healthy", lambda fields: [*fields[:-1], replace(fields[-1], db=np.zeros(54))])
     work("today")
@@ -169,7 +161,6 @@ def test_a_point_of_the_trend_opens_its_test(eye_with, work, page_as):
     page.goto(reverse("fields:report", args=[eye.pk]))
     page.locator("[data-drawn]").nth(1).wait_for()
     assert serious_findings(page) == []
-    assert not page.locator(".sketch").first.is_visible()
     first = page.locator(".visits thead th").first
     assert first.bounding_box()["x"] < 0
     page.get_by_role("button", name="Earlier").click()

@@ -1,9 +1,9 @@
 """The cohort page's charts, as Plotly dictionaries."""
 
-import numpy as np
-from django.urls import reverse
+from collections.abc import Callable, Mapping, Sequence
 
-from clinic.review.fields.models import CohortSummary
+import numpy as np
+
 from ml.fields.cohort import Cohort, Histogram
 from ml.fields.layout import NUMBERS
 from ml.fields.method import TITLES
@@ -85,11 +85,15 @@ def agreement_rows(cohort: Cohort) -> list[dict]:
     ]
 
 
-def components(summary: CohortSummary, cohort: Cohort) -> dict:
-    report = reverse("fields:report", args=[0]).replace("/0/", "/{}/")  # reversing each would be slow
+def components(
+    cohort: Cohort,
+    dots_by_vote: Mapping[str, Sequence[tuple[int, float, float]]],
+    url_of: Callable[[int], str],
+) -> dict:
+    """Each eye on the first two principal components. A dot is an eye's id, x and y, in the order of x."""
     traces = []
     for vote, (name, colour, symbol) in VOTES.items():
-        dots = list(summary.dots.filter(vote=vote).order_by("x").values_list("eye", "x", "y"))
+        dots = dots_by_vote[vote]
         shown = dots
         if len(dots) > MOST_DOTS:
             shown = [dots[i] for i in np.linspace(0, len(dots) - 1, MOST_DOTS).astype(int)]
@@ -100,7 +104,7 @@ def components(summary: CohortSummary, cohort: Cohort) -> dict:
                 "name": name,
                 "x": [round(x, 1) for _, x, _ in shown],
                 "y": [round(y, 1) for _, _, y in shown],
-                "customdata": [report.format(eye) for eye, _, _ in shown],
+                "customdata": [url_of(eye) for eye, _, _ in shown],
                 "marker": {
                     "color": colour,
                     "symbol": symbol,

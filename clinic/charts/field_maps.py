@@ -10,9 +10,9 @@ import numpy as np
 from django.utils.html import escape
 from django.utils.safestring import SafeString
 
+from clinic.charts import markup
+from clinic.charts.greyscale import extent_degrees, greyscale_png
 from clinic.records.tags import number, signed
-from clinic.review import markup
-from clinic.review.fields.greyscale import extent_degrees, greyscale_png
 from ml.exams import Side
 from ml.fields.grids import as_seen
 from ml.fields.method import p_text

@@ -8,7 +8,7 @@ import numpy as np
 from django.utils.safestring import SafeString
 from scipy.special import expit
 
-from clinic.review import markup
+from clinic.charts import markup
 from ml.exams import SECTORS, Side
 from ml.oct.analysis import ScanSummary
 from ml.oct.sectors import CLASSIC_EDGES, NAMES, QUADRANTS, angles, sector_edges

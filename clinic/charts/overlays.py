@@ -3,8 +3,8 @@
 import numpy as np
 from PIL import Image
 
+from clinic.charts.markup import png_url
 from clinic.records.versions import png_of
-from clinic.review.markup import png_url
 
 SIDE = 352
 HEAT_STOPS = (0, 0.2, 0.5, 0.8, 1)
