@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from clinic.analysis import registry
 from clinic.analysis.models import ModelValidation, ModelVersion
-from ml.models.cards import Card, Figure
-from ml.training.metrics import Estimate, LikelihoodRatio, interval_of
+from ml.models.cards import Card, Estimate, Figure, LikelihoodRatio
+from ml.training.metrics import interval_of
 
 NOT_RUN = (
     "This model was trained on simulated eyes only, so it is not run on real patients. To use it, grade the "

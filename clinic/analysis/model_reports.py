@@ -7,10 +7,9 @@ from clinic.analysis.model_jobs import EXPLAIN, kind_of
 from clinic.analysis.models import Job, ModelVersion
 from clinic.records.models import Eye
 from ml import codec
-from ml.models.cards import Card
+from ml.models.cards import Card, Estimate
 from ml.models.catalogue import get_model
 from ml.models.contract import Explanation, Model
-from ml.training.metrics import Estimate
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -20,7 +20,7 @@ from clinic.records.models import Eye, Identifier, Measurement
 from ml.exams import Picture, Side
 from ml.models.catalogue import MODELS
 from ml.models.diagnostic import mirrored
-from ml.models.oct_maps import MAPS
+from ml.models.map_inputs import MAPS
 from ml.simulation import pictures
 from ml.simulation.fundus import Cup
 from ml.training.dataset import TooFewEyes

@@ -16,9 +16,9 @@ from clinic.accounts.models import User
 from clinic.grading.models import Answered, Grade, Grading, Question
 from clinic.records.models import Exam, Eye
 from clinic.records.values import value_of
+from ml.agreement import cohen_kappa
 from ml.models import contract
 from ml.oct.series import why_unusable
-from ml.training.metrics import cohen_kappa
 
 Answer, State = Answered.Answer, Grading.State
 

@@ -23,9 +23,11 @@ from ml import codec
 from ml.fields.analysis import analyse_field
 from ml.models import cards
 from ml.models.catalogue import get_model
-from ml.models.contract import Label, Model, Options, Progress
+from ml.models.contract import Label, Model, Options
 from ml.training import dataset, validation
 from ml.training.dataset import Dataset, GradedEye, TooFewEyes
+from ml.training.examples import Progress
+from ml.training.recipes.fits import fit_of
 
 log = logging.getLogger(__name__)
 
@@ -200,7 +202,7 @@ def train(job: Job) -> None:
     card = replace(shipped, options=job.params["options"])
     data = _collect(model, gradings, card.options, report)
     try:
-        scores, tensors = dataset.cross_validate(model, data, card, report)
+        scores, tensors = dataset.cross_validate(model, fit_of(model.name), data, card, report)
     except TooFewEyes as error:
         raise jobs.PermanentError(str(error)) from error
     tested = [split.test for split in data.splits(model.folds)]

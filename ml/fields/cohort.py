@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ml.agreement import cohen_kappa
 from ml.fields.analysis import FieldAnalysis
 from ml.fields.change import pointwise_change
 from ml.fields.layout import XY
 from ml.fields.method import TITLES
 from ml.fields.vote import Vote
-from ml.training.metrics import cohen_kappa
 
 VERSION = "1"
 MAPS = ("sensitivity_db", "total_deviation_db", "pattern_deviation_db")

@@ -3,8 +3,8 @@
 import numpy as np
 from PIL import Image
 
-from ml.models.cards import Tensors, Weights
-from ml.models.contract import CannotTell, Case, Explanation, Inputs, Label, Lesson, Options
+from ml.models.cards import Weights
+from ml.models.contract import CannotTell, Case, Explanation, Inputs, Label, Options
 from ml.models.diagnostic import CROP_RADII, DiagnosticModel, chosen_crop, image_of, mirrored
 
 SIZE = 244
@@ -79,18 +79,13 @@ class BmoDisc(DiagnosticModel):
         return (mirrored(centre_of(case)[0], case.exam),)
 
     def baselines(self, case: Case, options: Options) -> dict[str, float]:
-        """A cup's floor is brighter than the rim, so a large cup brightens the disc."""
+        """The disc's brightness, which a large cup raises: its floor is brighter than the rim."""
         green = centre_of(case)[0][..., 1]
         axis = np.linspace(-REACH, REACH, SIZE)
         radius = np.hypot(axis, axis[:, None])
         return {
             "Brightness of the disc": float(green[radius < 0.85].mean() / (green[radius > 1.4].mean() + 1))
         }
-
-    def fit(self, lesson: Lesson) -> Tensors:
-        from ml.models.bmo_network import fit
-
-        return fit(lesson)
 
     def probabilities(self, weights: Weights, inputs: Inputs) -> np.ndarray:
         from ml.models.bmo_network import build

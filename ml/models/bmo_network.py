@@ -1,18 +1,14 @@
 """The BMO study's four-block CNN, and its LIME."""
 
-from dataclasses import replace
-from functools import partial
-
 import numpy as np
 import torch
 from scipy import ndimage
 from torch import Tensor, nn
 
-from ml.models.cards import Tensors, Weights
-from ml.models.contract import Explanation, Lesson, Options
+from ml.models.cards import Weights
+from ml.models.contract import Explanation, Options
 from ml.models.device import network, on_best_device, to_device
 from ml.models.lime import lime, superpixels
-from ml.training.loop import Batch, Schedule, train
 
 FILTERS = (16, 32, 64, 64)
 CELLS = 14  # a side of what the blocks leave of 244 pixels
@@ -35,18 +31,6 @@ class FourBlocks(nn.Module):
 
 def build(options: Options) -> nn.Module:
     return FourBlocks()
-
-
-def _shift(batch: Batch) -> Batch:
-    return [batch[0].roll(torch.randint(-5, 6, (2,)).tolist(), dims=(1, 2))]
-
-
-SCHEDULE = Schedule(epochs=100, batch_size=10, optimiser=torch.optim.NAdam, augment=_shift)
-
-
-def fit(lesson: Lesson) -> Tensors:
-    epochs = int(lesson.options.get("epochs", SCHEDULE.epochs))
-    return train(partial(build, lesson.options), lesson, replace(SCHEDULE, epochs=epochs))
 
 
 def explain(weights: Weights, picture: np.ndarray) -> Explanation:

@@ -12,8 +12,6 @@ import numpy as np
 import safetensors.numpy
 from safetensors import SafetensorError
 
-from ml.training.metrics import LikelihoodRatio
-
 SHIPPED = Path(__file__).parent / "weights"
 CARD_FILE, WEIGHTS_FILE = "card.json", "weights.safetensors"
 
@@ -23,6 +21,30 @@ Tensors = dict[str, np.ndarray]
 
 class BadWeights(Exception):
     """The card or the weights cannot be used. The message says why."""
+
+
+@dataclass(frozen=True)
+class Estimate:
+    value: float
+    low: float  # 95% interval
+    high: float
+
+    def __str__(self) -> str:
+        return f"{self.value:.3f} ({self.low:.3f} to {self.high:.3f})"
+
+    @property
+    def rounded(self) -> tuple[str, ...]:
+        """The value and its limits to two significant figures, as befits a ratio."""
+        return tuple(f"{float(f'{number:.2g}'):,g}" for number in (self.value, self.low, self.high))
+
+
+@dataclass(frozen=True)
+class LikelihoodRatio:
+    start: float  # scores from here
+    end: float  # to just under here, or to 1
+    positives: int
+    negatives: int
+    ratio: Estimate | None  # None when no score fell in the interval
 
 
 @dataclass(frozen=True)

@@ -1,24 +1,24 @@
 """What every learned model implements, so that training, the registry and `predict` are written once.
 
-A model's module must import without torch, which its methods import when they need it.
+A model's module must import without torch, which its methods import when they need it. How it is fitted
+is in `ml.training.recipes.fits`.
 """
 
 import datetime as dt
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import ClassVar, Literal
 
 import numpy as np
 
 from ml.exams import Exam, PictureKind
-from ml.models.cards import Tensors, Weights
+from ml.models.cards import Weights
 
 Question = Literal["rnfl-progression", "diagnosis", "field-progression"]
 Inputs = tuple[np.ndarray, ...]  # one case's arrays, or a batch of them stacked on a first axis
 Options = Mapping[str, str]
 Explanation = dict[str, np.ndarray]
-Progress = Callable[[float, str], None]  # the fraction done, and what is being done
 
 ANSWERS: dict[Question, tuple[str, ...]] = {
     "rnfl-progression": ("stable", "progressing"),
@@ -26,10 +26,6 @@ ANSWERS: dict[Question, tuple[str, ...]] = {
     "diagnosis": ("normal", "suspect", "ntg", "glaucoma"),  # ntg: normal-tension glaucoma
 }
 SEVERITIES = ("early", "moderate", "severe")
-
-
-def no_progress(fraction: float, message: str) -> None:
-    """For callers that show none."""
 
 
 class CannotTell(Exception):
@@ -74,26 +70,6 @@ class Score:
     cautions: tuple[str, ...] = ()  # why it may not apply
 
 
-@dataclass(frozen=True)
-class Examples:
-    inputs: Inputs
-    targets: np.ndarray  # (examples,) 0 or 1
-
-    def __getitem__(self, rows: np.ndarray) -> "Examples":
-        return Examples(tuple(array[rows] for array in self.inputs), self.targets[rows])
-
-
-@dataclass(frozen=True, kw_only=True)
-class Lesson:
-    """One fit: learn from `train`, and stop when `stop` no longer improves."""
-
-    train: Examples
-    stop: Examples
-    options: Options = field(default_factory=dict)
-    seed: int = 0
-    progress: Progress = no_progress
-
-
 def stack(prepared: Sequence[Inputs]) -> Inputs:
     return tuple(np.stack(arrays) for arrays in zip(*prepared, strict=True))
 
@@ -132,11 +108,8 @@ class Model(ABC):
         """
 
     @abstractmethod
-    def fit(self, lesson: Lesson) -> Tensors: ...
-
-    @abstractmethod
     def probabilities(self, weights: Weights, inputs: Inputs) -> np.ndarray:
-        """(cases,) for a batch. `weights.card.options` are the options that it was trained with."""
+        """The score of each case in a batch. `weights.card.options` are those that it was trained with."""
 
     def explain(self, weights: Weights, case: Case) -> Explanation:
         """Arrays for the page to draw, for a case that has a score."""
@@ -153,7 +126,7 @@ class Model(ABC):
         return {}
 
     def cases_of_files(self, exams: Sequence[Exam], options: Options) -> list[Case | None]:
-        """For `predict`: each exam's case, or None where an exam only serves another's. Each stands alone."""
+        """Each loose file's case, for `predict`; None where an exam only serves another's case."""
         alone = [self.cases(Eye(exams=(exam,)), options) for exam in exams]
         return [cases[0] if cases else Case(exam=exam) for cases, exam in zip(alone, exams, strict=True)]
 

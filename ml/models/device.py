@@ -57,7 +57,7 @@ def tensors_of(module: nn.Module) -> Tensors:
 
 
 def load_into(module: nn.Module, tensors: Tensors) -> nn.Module:
-    """Half-precision tensors are widened to the module's own type."""
+    """Put the weights into the module, widening half-precision ones to its own type."""
     try:
         module.load_state_dict({name: torch.tensor(array) for name, array in tensors.items()})
     except RuntimeError as error:
@@ -76,12 +76,12 @@ def network(weights: Weights, build: Build, device: torch.device = CPU) -> nn.Mo
 
 
 def to_device(inputs: Inputs, device: torch.device) -> list[torch.Tensor]:
-    """As float32, unscaled: a uint8 picture stays 0 to 255."""
+    """Move the inputs to the device as float32, unscaled: a uint8 picture stays 0 to 255."""
     return [torch.tensor(array).to(device, torch.float32) for array in inputs]
 
 
 def positive_probability(logits: torch.Tensor) -> torch.Tensor:
-    """From two logits (softmax) or one (sigmoid)."""
+    """The positive class's probability, from two logits (softmax) or one (sigmoid)."""
     return logits.softmax(-1)[..., 1] if logits.shape[1:] == (2,) else logits.reshape(-1).sigmoid()
 
 

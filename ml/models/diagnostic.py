@@ -56,7 +56,7 @@ def chosen_crop(exam: Exam, image: Image.Image) -> tuple[int, int, int, int] | N
 
 
 def mirrored(pixels: np.ndarray, exam: Exam) -> np.ndarray:
-    """(rows, columns, ...) between the device's layout and a right eye's; it is its own inverse."""
+    """Turn a picture from the device's layout to a right eye's, or back."""
     return np.ascontiguousarray(pixels[:, ::-1] if exam.eye == "OS" else pixels)
 
 

@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ml.models.cards import Tensors, Weights
-from ml.models.contract import Case, Explanation, Inputs, Lesson, Options
+from ml.models.cards import Weights
+from ml.models.contract import Case, Explanation, Inputs, Options
 from ml.models.diagnostic import DiagnosticModel, chosen_crop, image_of
 
 if TYPE_CHECKING:
@@ -33,11 +33,6 @@ class DiscPhoto(DiagnosticModel):
         from ml.models.photo.reading import pale_share
 
         return {"Pale share of the disc": pale_share(_read(case).tight)}
-
-    def fit(self, lesson: Lesson) -> Tensors:
-        from ml.models.photo.network import fine_tune
-
-        return fine_tune(lesson)
 
     def probabilities(self, weights: Weights, inputs: Inputs) -> np.ndarray:
         from ml.models.device import run_network

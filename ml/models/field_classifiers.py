@@ -14,7 +14,7 @@ from ml.fields.method import MIN_FIELDS
 from ml.fields.norms import shipped_norms
 from ml.fields.series import STUDY_KIND, build_series, split_series
 from ml.models.cards import Tensors, Weights
-from ml.models.contract import CannotTell, Case, Explanation, Eye, Inputs, Label, Lesson, Model, Options
+from ml.models.contract import CannotTell, Case, Explanation, Eye, Inputs, Label, Model, Options
 
 TITLES = {
     "logistic": "Logistic regression",
@@ -31,7 +31,7 @@ _ROWS, _COLUMNS = ((21 - XY[:, 1]) // 6).astype(int), ((XY[:, 0] + 27) // 6).ast
 
 
 def padded_grid(change: np.ndarray) -> np.ndarray:
-    """(eyes, 52) to (eyes, 1, 8, 9), with zeros in the corners and the blind spot."""
+    """Lay (eyes, 52) points out as (eyes, 1, 8, 9), with zeros in the corners and the blind spot."""
     grid = np.zeros((len(change), 1, 8, 9), change.dtype)
     grid[:, 0, _ROWS, _COLUMNS] = change
     return grid
@@ -75,7 +75,7 @@ MARGINS: dict[str, Callable[[Tensors, np.ndarray], np.ndarray]] = {
 
 
 def six_scores(tensors: Tensors, change: np.ndarray) -> np.ndarray:
-    """(eyes, 6) in the order of TITLES, for (eyes, 52) changes."""
+    """Each classifier's score for (eyes, 52) changes: (eyes, 6), in the order of TITLES."""
     scaled = (change / tensors["spread"]).astype(np.float32)
     columns = []
     for name in TITLES:
@@ -121,11 +121,6 @@ class FieldClassifiers(Model):
     def baselines(self, case: Case, options: Options) -> dict[str, float]:
         change = self.prepare(case, options)[0]
         return {BASELINE: -float(mean_deviation(change, shipped_norms().sd_db))}
-
-    def fit(self, lesson: Lesson) -> Tensors:
-        from ml.training.recipes.field_classifiers import fit_six
-
-        return fit_six(lesson)
 
     def probabilities(self, weights: Weights, inputs: Inputs) -> np.ndarray:
         return six_scores(weights.tensors, inputs[0]).mean(axis=1)

@@ -1,32 +1,18 @@
 """VGG-19 on a stack of maps, and its Grad-CAM."""
 
-import math
-from dataclasses import replace
-from functools import partial
-
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ml.models.cards import Tensors, Weights
-from ml.models.contract import Inputs, Lesson, Options
+from ml.models.cards import Weights
+from ml.models.contract import Inputs, Options
 from ml.models.device import network, on_best_device, positive_probability, to_device
-from ml.models.oct_maps import ANY, maps_read
-from ml.training.loop import Batch, Schedule, train
+from ml.models.map_inputs import ANY, maps_read
 
 DEPTHS = (2, 2, 4, 4, 4)
 WIDTHS = {"full": ((64, 128, 256, 512, 512), 4096), "narrow": ((8, 8, 16, 24, 32), 64)}
 EXPLAINED_STACK = 3  # its 22 x 22 cells are fine enough for a wedge; the last stack's 11 x 11 are not
-MAX_SHIFT = 6
-LEAST_STEPS = 300  # a small training set gets more epochs
-
-SCHEDULES = {
-    "full": Schedule(
-        epochs=100, batch_size=8, learning_rate=0.01, optimiser=partial(torch.optim.SGD, momentum=0.9)
-    ),
-    "narrow": Schedule(epochs=7, batch_size=16, learning_rate=2e-3, weight_decay=0.01),
-}
 
 
 class Vgg19(nn.Module):
@@ -58,29 +44,10 @@ class Vgg19(nn.Module):
 
 
 def build(options: Options) -> nn.Module:
-    channels = 3 * len(maps_read(options)) + (options.get("axial_length") == "with")
+    channels = 3 * len(maps_read(options))
+    if options.get("axial_length") == "with":
+        channels += 1
     return Vgg19(channels, *WIDTHS[options.get("width", "full")])
-
-
-def _augment(batch: Batch, drop_maps: bool) -> Batch:
-    maps = batch[0].roll(torch.randint(-MAX_SHIFT, MAX_SHIFT + 1, (2,)).tolist(), dims=(2, 3))
-    if drop_maps:
-        # Keeps one of the maps that are there, and in half of the cases some of the others.
-        draw = (torch.rand(maps.shape[:2], device=maps.device) + 1e-6) * (
-            maps[:, :, ::16, ::16].sum((2, 3, 4)) > 0
-        )
-        share = (torch.rand(len(maps), 1, device=maps.device) * 3 - 1).clamp(0, 1)
-        maps *= (draw >= draw.amax(1, keepdim=True) * share)[..., None, None, None]
-    return [maps, *batch[1:]]
-
-
-def fit(lesson: Lesson) -> Tensors:
-    augment = partial(_augment, drop_maps=lesson.options.get("maps", ANY) == ANY)
-    schedule = replace(SCHEDULES[lesson.options.get("width", "full")], augment=augment)
-    steps = math.ceil(len(lesson.train.targets) / schedule.batch_size)
-    if (epochs := min(100, math.ceil(LEAST_STEPS / steps))) > schedule.epochs:
-        schedule = replace(schedule, epochs=epochs, patience=max(schedule.patience, epochs // 3))
-    return train(partial(build, lesson.options), lesson, schedule)
 
 
 def grad_cams(weights: Weights, inputs: Inputs, places: list[int]) -> tuple[np.ndarray, np.ndarray]:

@@ -1,26 +1,19 @@
 """Glaucoma from RNFL and GCIPL thickness and deviation maps."""
 
 from collections.abc import Sequence
-from itertools import combinations, groupby
+from itertools import groupby
 from typing import cast
 
 import numpy as np
 
 from ml.exams import Exam, Picture, PictureKind
-from ml.models.cards import Tensors, Weights
-from ml.models.contract import CannotTell, Case, Explanation, Eye, Inputs, Lesson, Options
+from ml.models.cards import Weights
+from ml.models.contract import CannotTell, Case, Explanation, Eye, Inputs, Options
 from ml.models.diagnostic import PICTURE_NAMES, DiagnosticModel, image_of, in_order, mirrored
 from ml.models.map_checks import SIZE, checked_map
+from ml.models.map_inputs import ANY, INPUT_SETS, MAPS, maps_read
 
-MAPS: tuple[PictureKind, ...] = ("rnfl_thickness", "rnfl_deviation", "gcipl_thickness", "gcipl_deviation")
-ANY = "any"  # one network that reads whichever maps a visit has
-INPUT_SETS = tuple("+".join(chosen) for count in range(1, 5) for chosen in combinations(MAPS, count))
 AXIAL_LENGTHS_MM = (18, 38)
-
-
-def maps_read(options: Options) -> tuple[PictureKind, ...]:
-    chosen = options.get("maps", ANY)
-    return tuple(kind for kind in MAPS if chosen == ANY or kind in chosen.split("+"))
 
 
 def pictures_of(case: Case) -> dict[PictureKind, Picture]:
@@ -51,7 +44,7 @@ class OctMaps(DiagnosticModel):
         return cases
 
     def cases_of_files(self, exams: Sequence[Exam], options: Options) -> list[Case | None]:
-        """Each file stands alone, unless the network needs a stack: then each run of so many is one eye's."""
+        """A case for each file or, if the network needs a stack of maps, for each run of that many files."""
         size = 1 if options.get("maps", ANY) == ANY else len(maps_read(options))
         return [
             None if place % size else Case(exam=exam, others=tuple(exams[place + 1 : place + size]))
@@ -89,11 +82,6 @@ class OctMaps(DiagnosticModel):
             colour, share = ("Blue", blue > green + 40) if "thickness" in kind else ("Red", red > green + 100)
             found[f"{colour} area of the {PICTURE_NAMES[kind]}"] = float(share.mean())
         return found
-
-    def fit(self, lesson: Lesson) -> Tensors:
-        from ml.models.map_network import fit
-
-        return fit(lesson)
 
     def probabilities(self, weights: Weights, inputs: Inputs) -> np.ndarray:
         from ml.models.device import run_network

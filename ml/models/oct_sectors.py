@@ -7,8 +7,8 @@ import numpy as np
 from scipy.special import expit
 
 from ml.exams import RnflScan
-from ml.models.cards import BadWeights, Tensors, Weights
-from ml.models.contract import CannotTell, Case, Explanation, Eye, Inputs, Lesson, Options
+from ml.models.cards import BadWeights, Weights
+from ml.models.contract import CannotTell, Case, Explanation, Eye, Inputs, Options
 from ml.models.diagnostic import DiagnosticModel, in_order
 from ml.oct import norms
 from ml.oct.sectors import REGIONS, scan_means
@@ -16,38 +16,10 @@ from ml.oct.series import why_unusable
 
 CIRCLE_MM = 3.5
 Z_RANGE = (-6.0, 3.0)
-RIDGE = 0.03
-AGE_BAND_YEARS = 5
 MAX_RIM_WIDTH_UM = 1000
-MIN_EYES_A_HEAD = 5  # of each class
 # Each set of inputs has its own regression. Rows of a case's z-scores are rim width, then RNFL.
 HEADS = {"both": (True, True), "rnfl": (False, True), "rim": (True, False)}
 HEAD_NAMES = {"both": "rim width and RNFL", "rnfl": "RNFL alone", "rim": "rim width alone"}
-
-
-def age_matching(ages: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    """Weights that give both classes the same number of eyes in every band of age."""
-    band = (np.clip(ages, 30, 84) // AGE_BAND_YEARS).astype(int)
-    yes, no = (np.bincount(band, side)[band] for side in (targets, 1 - targets))
-    # The small addition keeps a fit possible where the classes' ages do not overlap at all.
-    weights = (np.minimum(yes, no) + 0.05) / np.where(targets, yes, no)
-    return weights / weights.mean()
-
-
-def _regression(z: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Coefficients, then the intercept. None is positive, so thinning never lowers the score."""
-    from scipy.optimize import minimize
-
-    design = np.column_stack([z, np.ones(len(z))])
-    ridge = np.append(np.full(z.shape[1], RIDGE), 0)
-
-    def cost(beta: np.ndarray) -> tuple[float, np.ndarray]:
-        logit = design @ beta
-        value = np.mean(weights * (np.logaddexp(0, logit) - targets * logit)) + ridge @ beta**2 / 2
-        return value, design.T @ (weights * (expit(logit) - targets)) / len(z) + ridge * beta
-
-    bounds = [(None, 0)] * z.shape[1] + [(None, None)]
-    return minimize(cost, np.zeros(design.shape[1]), jac=True, bounds=bounds, method="L-BFGS-B").x
 
 
 def _on_the_circle(scan: RnflScan) -> bool:
@@ -88,7 +60,7 @@ class OctSectors(DiagnosticModel):
     batch_size = 4096
 
     def cases(self, eye: Eye, options: Options) -> list[Case]:
-        """One for each day, since rim width and each circle often arrive as separate exports."""
+        """A case for each day, since rim width and each circle often arrive as separate exports."""
         cases = []
         scans = in_order(e for e in eye.exams if isinstance(e, RnflScan) and not e.excluded)
         for _, of_day in groupby(scans, lambda scan: scan.date):
@@ -133,20 +105,6 @@ class OctSectors(DiagnosticModel):
             )
         return tuple(cautions)
 
-    def fit(self, lesson: Lesson) -> Tensors:
-        """A ridge regression needs no early stopping, so it learns from both parts of the lesson."""
-        z, ages = (np.concatenate(pair) for pair in zip(lesson.train.inputs, lesson.stop.inputs, strict=True))
-        targets = np.concatenate([lesson.train.targets, lesson.stop.targets])
-        tensors = {}
-        for head, layers in HEADS.items():
-            read = z[:, list(layers)].reshape(len(z), -1).clip(*Z_RANGE)
-            rows = np.isfinite(read).all(axis=1)
-            if np.bincount(targets[rows], minlength=2).min() >= MIN_EYES_A_HEAD:
-                tensors[head] = _regression(
-                    read[rows], targets[rows], age_matching(ages[rows], targets[rows])
-                )
-        return tensors
-
     @staticmethod
     def _terms(weights: Weights, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """What each z-score adds to the log odds, and the intercept, by each case's fullest head."""
@@ -169,6 +127,6 @@ class OctSectors(DiagnosticModel):
         return expit(np.nansum(terms, axis=(1, 2)) + intercepts)
 
     def explain(self, weights: Weights, case: Case) -> Explanation:
-        """Each array is (rim width and RNFL, REGIONS). `log_odds` is against an average healthy eye."""
+        """What each sector adds to the log odds of an average healthy eye: (rim width and RNFL, REGIONS)."""
         z, _ = self.prepare(case, weights.card.options)
         return {"um": _measurements(case)[0], "z": z, "log_odds": self._terms(weights, z[None])[0][0]}

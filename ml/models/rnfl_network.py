@@ -49,7 +49,7 @@ class RnflNetwork(nn.Module):
         return self.decide(pooled + self.time(years.clamp(0, MAX_YEARS).log1p()[..., None]))
 
     def forward(self, profiles_um: torch.Tensor, years: torch.Tensor) -> torch.Tensor:
-        """`profiles_um` is (cases, 2, 768), baseline first. It wraps round: a circle has no edge."""
+        """The logits for (cases, 2, 768) profiles, baseline first, which wrap round the circle."""
         # Scoring averages a pair with its mirror image, which steadies the score.
         views = [profiles_um] if self.training else [profiles_um, _mirrored(profiles_um)]
         arcs = functional.pad(torch.cat(views), (REACH, REACH), mode="circular")
@@ -100,10 +100,3 @@ def heatmaps(weights: Weights, inputs: Inputs, degrees: float) -> np.ndarray:
         return ((found.roll(1, -1) + 2 * found + found.roll(-1, -1)) / 4).cpu().numpy()
 
     return on_best_device(work)
-
-
-def turn_and_mirror(batch: list[torch.Tensor]) -> list[torch.Tensor]:
-    """Augmentation: a wedge is a wedge wherever it lies."""
-    profiles, years = batch
-    profiles = profiles.roll(int(torch.randint(profiles.shape[-1], ())), -1)
-    return [profiles.flip(-1) if torch.rand(()) < 0.5 else profiles, years]

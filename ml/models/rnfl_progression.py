@@ -6,19 +6,8 @@ from typing import cast
 import numpy as np
 
 from ml.exams import Exam, RnflScan, years_between
-from ml.models.cards import Tensors, Weights, shipped
-from ml.models.contract import (
-    CannotTell,
-    Case,
-    Explanation,
-    Eye,
-    Inputs,
-    Label,
-    Lesson,
-    Model,
-    Options,
-    stack,
-)
+from ml.models.cards import Weights
+from ml.models.contract import CannotTell, Case, Explanation, Eye, Inputs, Label, Model, Options, stack
 from ml.oct import norms
 from ml.oct.sectors import REGIONS, resample, scan_means
 from ml.oct.series import same_circle, split_series, why_unusable
@@ -37,7 +26,7 @@ ANY_TREND = "Global or any sector trend criterion"
 
 
 def plain_scores(years: np.ndarray, means_um: np.ndarray) -> dict[str, float]:
-    """For the last of a series of scans; `means_um` is (scans, REGIONS)."""
+    """The plain baselines' scores for the last of a series of scans; `means_um` is (scans, REGIONS)."""
     meets = fit_lines(years, means_um).meets_criterion
     return {
         SECTOR_THINNING: float(np.nanmax(means_um[0] - means_um[-1])),
@@ -138,20 +127,6 @@ class RnflProgression(Model):
             "Baseline RNFL, µm": scan_means(baseline)[0]["g"],
         }
 
-    def fit(self, lesson: Lesson) -> Tensors:
-        from ml.models.device import load_into
-        from ml.models.rnfl_network import RnflNetwork, turn_and_mirror
-        from ml.training.loop import Schedule, train
-
-        if lesson.options.get("start") == "scratch":
-            return train(
-                RnflNetwork,
-                lesson,
-                Schedule(epochs=200, patience=25, learning_rate=2e-3, augment=turn_and_mirror),
-            )
-        schedule = Schedule(epochs=40, patience=5, learning_rate=1e-4, augment=turn_and_mirror)
-        return train(lambda: load_into(RnflNetwork(), shipped(self.name).tensors), lesson, schedule)
-
     def probabilities(self, weights: Weights, inputs: Inputs) -> np.ndarray:
         from ml.models.device import run_network
         from ml.models.rnfl_network import build
@@ -162,7 +137,7 @@ class RnflProgression(Model):
         return self.explain_all(weights, [case])[0]
 
     def explain_all(self, weights: Weights, cases: Sequence[Case]) -> list[Explanation]:
-        """`log_odds` has a heatmap for each of `degrees`, so that the page needs no network to switch."""
+        """Each case's heatmaps, one for each window width, so that the page needs no network to switch."""
         from ml.models.rnfl_network import heatmaps
 
         inputs = stack([self.prepare(case, weights.card.options) for case in cases])

@@ -50,7 +50,7 @@ COURSES = {
 
 
 def true_loss_db(course: Course, eye: Side, xy: np.ndarray, dates: Sequence[dt.date]) -> np.ndarray:
-    """(dates, points), without noise."""
+    """The loss at each date and point, without noise."""
     years = np.array([years_between(dates[0], date) for date in dates])[:, None]
     if course.slows_on is not None:
         years -= (1 - course.slows_to) * np.maximum(

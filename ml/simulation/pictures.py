@@ -52,7 +52,7 @@ class SimulatedEye:
 
 
 def simulated_eye(seed: int, damage: float, inferior: bool | None = None) -> SimulatedEye:
-    """`inferior` puts the main defect below the disc (a superior field defect) or above it."""
+    """Draw one eye. `inferior` puts its main defect below the disc (a superior field defect) or above it."""
     rng = np.random.default_rng(seed)
     drawn = rng.random() < 0.65
     side = -1 if (drawn if inferior is None else inferior) else 1
@@ -167,8 +167,8 @@ def bmo_overview(eye: SimulatedEye) -> np.ndarray:
             continue
         rim = 25 + 85 * (1 - float(eye.cup.radius(np.arctan2(np.array(row - 1.5), column - 1.5))))
         surface = 125 - 0.6 * rim + 140 * expit((across - 105 - 0.75 * rim) / 12)
-        membrane = 130 * np.exp(-(((down - 135) / 4) ** 2)) * (across < 105)
-        tissue = (down > surface) * (150 * np.exp(-np.abs(down - surface) / 45) + membrane)
+        membrane = np.where(across < 105, 130 * np.exp(-(((down - 135) / 4) ** 2)), 0)
+        tissue = np.where(down > surface, 150 * np.exp(-np.abs(down - surface) / 45) + membrane, 0)
         cut = np.clip((tissue + 12) * (1 + 0.22 * clouds(rng, cell - 6, 110)), 0, 255).astype(np.uint8)
         left, top = column * cell + 3, row * cell + 3
         sheet.paste(Image.fromarray(cut), (left, top))

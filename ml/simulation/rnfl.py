@@ -156,7 +156,8 @@ def draw_bscan(
     layers = ((0, 195), (2, 85), (7, 125), (14, 120), (18, 60), (24, 115), (29, 45), (41, 50), (44, 200))
     layers += ((47, 110), (51, 230), (55, 215), (59, 105), (85, 65), (115, 18))  # type: ignore[assignment]
     pixels = np.where(below < inner - outer, 14, np.interp(below, *np.array(layers).T))
-    pixels *= 1 - 0.55 * (below > 0) * _bumps(anatomy.vessels[:, 0], anatomy.vessels[:, 1] / 2).max(axis=0)
+    shadows = _bumps(anatomy.vessels[:, 0], anatomy.vessels[:, 1] / 2).max(axis=0)
+    pixels *= np.where(below > 0, 1 - 0.55 * shadows, 1)
     pixels *= 0.8 + 0.4 * random.random(pixels.shape, np.float32)
     return pixels.clip(0, 255).astype(np.uint8), np.array([inner, outer], np.float32)
 

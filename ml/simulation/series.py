@@ -81,7 +81,7 @@ def unreliable(true_db: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
 
 def whole_field_shifts(true_db: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """One visit in ten is 2 dB up or down all over."""
+    """Measure fields with one visit in ten shifted 2 dB up or down all over."""
     return staircase(true_db + rng.choice([-2, 0, 2], (*true_db.shape[:2], 1), p=[0.05, 0.9, 0.05]), rng)
 
 

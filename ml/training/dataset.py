@@ -6,18 +6,8 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from ml.models.cards import Card, Tensors, Weights
-from ml.models.contract import (
-    CannotTell,
-    Examples,
-    Eye,
-    Label,
-    Lesson,
-    Model,
-    Options,
-    Progress,
-    no_progress,
-    stack,
-)
+from ml.models.contract import CannotTell, Eye, Label, Model, Options, stack
+from ml.training.examples import Examples, Fit, FitTask, Progress, no_progress
 from ml.training.splits import Split, patient_folds, patient_splits
 
 MIN_EYES_TO_VALIDATE = 10  # of each class
@@ -95,7 +85,7 @@ def collect(model: Model, graded: Iterable[GradedEye], options: Options) -> Data
     return Dataset(Examples(stack(prepared), np.array([row.target for row in rows], int)), rows, refused)
 
 
-class _Census:
+class _EyeCount:
     """Eyes by class. An eye with any positive example is positive."""
 
     def __init__(self, model: Model, training: bool) -> None:
@@ -119,21 +109,21 @@ class _Census:
 
 def count_eyes(model: Model, graded: Iterable[GradedEye], options: Options, *, training: bool) -> None:
     """Raise `TooFewEyes` without preparing any input, reading only until there are enough."""
-    census = _Census(model, training)
+    counted = _EyeCount(model, training)
     for item in graded:
         if targets := {model.target(case, item.label) for case in model.cases(item.eye, options)} - {None}:
-            census.patients[True in targets].append(item.patient)
-            if not census.shortfall():
+            counted.patients[True in targets].append(item.patient)
+            if not counted.shortfall():
                 return
-    raise TooFewEyes(census.shortfall())
+    raise TooFewEyes(counted.shortfall())
 
 
 def require_eyes(model: Model, rows: Sequence[Row], *, training: bool) -> None:
-    """The same rule, for what is left once the model has refused what it cannot read."""
-    census, positive = _Census(model, training), {row.eye for row in rows if row.target}
+    """Raise `TooFewEyes` if too few are left once the model has refused what it cannot read."""
+    counted, positive = _EyeCount(model, training), {row.eye for row in rows if row.target}
     for eye, patient in {row.eye: row.patient for row in rows}.items():
-        census.patients[eye in positive].append(patient)
-    if shortfall := census.shortfall():
+        counted.patients[eye in positive].append(patient)
+    if shortfall := counted.shortfall():
         raise TooFewEyes(shortfall)
 
 
@@ -148,7 +138,7 @@ def predict(
 
 
 def cross_validate(
-    model: Model, dataset: Dataset, card: Card, progress: Progress = no_progress
+    model: Model, fit: Fit, dataset: Dataset, card: Card, progress: Progress = no_progress
 ) -> tuple[np.ndarray, Tensors]:
     """Each example's score from the fit that never saw its patient, and then the weights to keep.
 
@@ -157,17 +147,17 @@ def cross_validate(
     require_eyes(model, dataset.rows, training=True)
     examples, patients = dataset.examples, dataset.patients
 
-    def fit(step: int, title: str, train: np.ndarray, stop: np.ndarray) -> Tensors:
+    def fit_step(step: int, title: str, train: np.ndarray, stop: np.ndarray) -> Tensors:
         def report(fraction: float, message: str) -> None:
             progress((step + fraction) / (model.folds + 1), f"{title}: {message}")
 
         report(0, "starting")
-        lesson = Lesson(train=examples[train], stop=examples[stop], options=card.options, seed=step)
-        return model.fit(replace(lesson, progress=report))
+        task = FitTask(train=examples[train], stop=examples[stop], options=card.options, seed=step)
+        return fit(replace(task, progress=report))
 
     scores = np.empty(len(patients))
     for k, split in enumerate(dataset.splits(model.folds)):
-        tensors = fit(k, f"Fold {k + 1} of {model.folds}", split.train, split.stop)
+        tensors = fit_step(k, f"Fold {k + 1} of {model.folds}", split.train, split.stop)
         scores[split.test] = predict(model, Weights(card, tensors), examples[split.test])
     stop = patient_folds(patients, examples.targets, model.folds) == 0
-    return scores, fit(model.folds, "Final weights", np.flatnonzero(~stop), np.flatnonzero(stop))
+    return scores, fit_step(model.folds, "Final weights", np.flatnonzero(~stop), np.flatnonzero(stop))

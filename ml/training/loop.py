@@ -10,14 +10,14 @@ from torch import nn
 from torch.nn import functional
 
 from ml.models.cards import Tensors
-from ml.models.contract import Examples, Lesson
 from ml.models.device import on_best_device, tensors_of, to_device
+from ml.training.examples import Examples, FitTask
 
 Batch = list[torch.Tensor]
 
 
 def cross_entropy(logits: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
-    """For two logits (softmax) or one (sigmoid)."""
+    """The loss of two logits (softmax) or one (sigmoid)."""
     if logits.shape[1:] == (2,):
         return functional.cross_entropy(logits, targets.long())
     return functional.binary_cross_entropy_with_logits(logits.reshape(-1), targets.float())
@@ -58,41 +58,41 @@ def _loss(module: nn.Module, batch: Examples, schedule: Schedule, device: torch.
 
 
 def _train(
-    build: Callable[[], nn.Module], lesson: Lesson, schedule: Schedule, device: torch.device
+    build: Callable[[], nn.Module], task: FitTask, schedule: Schedule, device: torch.device
 ) -> Tensors:
-    torch.manual_seed(lesson.seed)
-    random = np.random.default_rng(lesson.seed)
+    torch.manual_seed(task.seed)
+    random = np.random.default_rng(task.seed)
     module = build().to(device)
     optimiser = schedule.optimiser(
         [parameter for parameter in module.parameters() if parameter.requires_grad],
         lr=schedule.learning_rate,
         weight_decay=schedule.weight_decay,
     )
-    count = len(lesson.train.targets)
+    count = len(task.train.targets)
     steps = schedule.epochs * math.ceil(count / schedule.batch_size)
     rate = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, steps, schedule.final_learning_rate)
     # The starting weights compete too, so fine-tuning that only does harm is discarded.
-    best, best_loss, best_epoch = tensors_of(module), _held_out_loss(module, lesson.stop, schedule, device), 0
+    best, best_loss, best_epoch = tensors_of(module), _held_out_loss(module, task.stop, schedule, device), 0
     for epoch in range(1, schedule.epochs + 1):
         module.train()
         for rows in _batches(random.permutation(count), schedule.batch_size):
             optimiser.zero_grad()
-            _loss(module, lesson.train[rows], schedule, device).backward()
+            _loss(module, task.train[rows], schedule, device).backward()
             optimiser.step()
             rate.step()
-            lesson.progress(rate.last_epoch / steps, f"epoch {epoch}, best held-out loss {best_loss:.3f}")
-        loss = _held_out_loss(module, lesson.stop, schedule, device)
+            task.progress(rate.last_epoch / steps, f"epoch {epoch}, best held-out loss {best_loss:.3f}")
+        loss = _held_out_loss(module, task.stop, schedule, device)
         if loss < best_loss:
             best, best_loss, best_epoch = tensors_of(module), loss, epoch
         elif epoch - best_epoch >= schedule.patience:
             break
-    lesson.progress(1.0, f"kept epoch {best_epoch}, held-out loss {best_loss:.3f}")
+    task.progress(1.0, f"kept epoch {best_epoch}, held-out loss {best_loss:.3f}")
     return best
 
 
-def train(build: Callable[[], nn.Module], lesson: Lesson, schedule: Schedule) -> Tensors:
+def train(build: Callable[[], nn.Module], task: FitTask, schedule: Schedule) -> Tensors:
     """Fit `build()`, called as `module(*inputs)`, and return the weights of its best epoch.
 
     Progress is reported after every batch; whoever shows it decides how often.
     """
-    return on_best_device(lambda device: _train(build, lesson, schedule, device))
+    return on_best_device(lambda device: _train(build, task, schedule, device))

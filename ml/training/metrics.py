@@ -7,23 +7,10 @@ from itertools import pairwise
 import numpy as np
 from scipy.special import ndtr
 
+from ml.models.cards import Estimate, LikelihoodRatio
+
 RESAMPLES = 1000
 LIKELIHOOD_EDGES = (0.0, 0.05, 0.1, 0.5, 0.9, 0.95, 1.0)
-
-
-@dataclass(frozen=True)
-class Estimate:
-    value: float
-    low: float  # 95% interval
-    high: float
-
-    def __str__(self) -> str:
-        return f"{self.value:.3f} ({self.low:.3f} to {self.high:.3f})"
-
-    @property
-    def rounded(self) -> tuple[str, ...]:
-        """The value and its limits to two significant figures, as befits a ratio."""
-        return tuple(f"{float(f'{number:.2g}'):,g}" for number in (self.value, self.low, self.high))
 
 
 @dataclass(frozen=True)
@@ -137,15 +124,6 @@ def calibration(targets: np.ndarray, probabilities: np.ndarray, bins: int = 10) 
     ]
 
 
-@dataclass(frozen=True)
-class LikelihoodRatio:
-    start: float  # scores from here
-    end: float  # to just under here, or to 1
-    positives: int
-    negatives: int
-    ratio: Estimate | None  # None when no score fell in the interval
-
-
 def interval_of(probability: np.ndarray | float) -> np.ndarray:
     return np.digitize(probability, LIKELIHOOD_EDGES[1:-1])
 
@@ -205,10 +183,3 @@ def delong(
     p = float(2 * ndtr(-abs(difference) / error)) if error else float(difference == 0)
     interval = Estimate(difference, difference - 1.96 * error, difference + 1.96 * error)
     return Comparison(float(found[0].mean()), float(found[1].mean()), interval, p)
-
-
-def cohen_kappa(first: Sequence[object], second: Sequence[object]) -> float | None:
-    """Agreement beyond chance between two graders; None where chance alone gives full agreement."""
-    observed = np.mean([one == other for one, other in zip(first, second, strict=True)])
-    chance = sum(first.count(answer) * second.count(answer) for answer in set(first)) / len(first) ** 2
-    return None if chance == 1 else float((observed - chance) / (1 - chance))

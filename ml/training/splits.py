@@ -19,7 +19,7 @@ def patient_folds(patients: np.ndarray, targets: np.ndarray, folds: int = 5, see
     """Each row's fold. Patients with only negative, mixed and only positive rows are each dealt evenly."""
     _, patient = np.unique(patients, return_inverse=True)
     share = np.bincount(patient, targets) / np.bincount(patient)
-    stratum = (share > 0).astype(int) + (share == 1)
+    stratum = np.select([share == 0, share < 1], [0, 1], default=2)
     order = np.lexsort((np.random.default_rng(seed).random(len(share)), stratum))
     fold = np.empty(len(share), int)
     fold[order] = np.arange(len(share)) % folds
@@ -29,7 +29,7 @@ def patient_folds(patients: np.ndarray, targets: np.ndarray, folds: int = 5, see
 def patient_splits(
     patients: np.ndarray, targets: np.ndarray, folds: int = 5, seed: int = 0
 ) -> Iterator[Split]:
-    """Each fold is tested once; the next one stops the training, and the rest train."""
+    """Split the rows once for each fold: it is tested, the next stops the training, and the rest train."""
     fold = patient_folds(patients, targets, folds, seed)
     for k in range(folds):
         test, stop = fold == k, fold == (k + 1) % folds

@@ -6,11 +6,11 @@ from itertools import pairwise
 
 import numpy as np
 
-from ml.models.cards import Figure
+from ml.models.cards import Estimate, Figure, LikelihoodRatio
 from ml.models.contract import SEVERITIES
 from ml.training import metrics
 from ml.training.dataset import Row
-from ml.training.metrics import CalibrationBin, Comparison, Curve, Estimate, LikelihoodRatio
+from ml.training.metrics import CalibrationBin, Comparison, Curve
 
 SPECIFICITIES = (0.8, 0.9)
 MIN_PATIENTS = 3  # of each class, for an AUC of a part of the data
@@ -225,7 +225,7 @@ def validate(
     resamples: int = metrics.RESAMPLES,
     folds: Sequence[np.ndarray] = (),
 ) -> Validation:
-    """`folds` are the rows that each fit of a cross-validation scored."""
+    """Measure held-out scores. `folds` are the rows that each fit of a cross-validation scored."""
     targets, patients = np.array([row.target for row in rows], bool), np.array([row.patient for row in rows])
     sample = _Sample(targets, scores, patients, resamples)
     weighted, curve = metrics.curve_of(targets, scores), metrics.curve(targets, scores)

@@ -46,7 +46,7 @@ def _read(found: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def loss(found: Tensor, targets: Tensor) -> Tensor:
-    """`targets` rows are x, y and diameter as shares of the picture's side; a diameter of 0 is no disc."""
+    """The training loss. A target is x, y and diameter as shares of the side; a diameter of 0 is no disc."""
     log_p, circles = _read(found)
     centres = _read(torch.zeros_like(found[:1]))[1][..., :2]
     present, diameter = targets[:, 2] > 0, targets[:, 2:].clamp(min=0.05)

@@ -51,7 +51,7 @@ class Grader(nn.Module):
         ]
 
     def frozen_tokens(self, views: Tensor) -> Tensor:
-        """After the blocks that training leaves as published."""
+        """The tokens that come out of the blocks which training leaves as published."""
         tokens = self.backbone.embed(self._without_the_camera(views))[:, self.kept]
         for block in self.backbone.blocks[:FROZEN_BLOCKS]:
             tokens = block(tokens)

@@ -1,24 +1,16 @@
 """All of `disc-photo` in one module, so that a version is one file."""
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ml.models.cards import Tensors, shipped
-from ml.models.contract import Lesson, Options
-from ml.models.device import load_into
+from ml.models.contract import Options
 from ml.models.photo.backbone import Block
 from ml.models.photo.finder import Finder
 from ml.models.photo.grader import Grader
-from ml.training.loop import Schedule, train
-from ml.training.recipes.photo.grader_training import vary
 
 NAME = "disc-photo"
 PUBLISHED_BLOCKS = 3
-FINE_TUNING = Schedule(
-    epochs=6, patience=2, batch_size=12, learning_rate=2e-5, final_learning_rate=1e-6, augment=vary
-)
 
 
 class DiscNetwork(nn.Module):
@@ -38,7 +30,7 @@ class DiscNetwork(nn.Module):
         self.recogniser = nn.Linear(2 * features, 1).requires_grad_(False)
 
     def train(self, mode: bool = True) -> "DiscNetwork":
-        """Fine-tuning keeps the shipped batch statistics, which a clinic's small batches would upset."""
+        """Switch mode but keep the shipped batch statistics, which a clinic's small batches would upset."""
         super().train(False)
         self.training = mode
         return self
@@ -75,13 +67,3 @@ class DiscNetwork(nn.Module):
 
 def build(options: Options) -> nn.Module:
     return DiscNetwork()
-
-
-def halved(tensors: Tensors) -> Tensors:
-    """Half precision for the large matrices, which are nearly all of the file."""
-    return {name: array.astype(np.float16) if array.size > 5000 else array for name, array in tensors.items()}
-
-
-def fine_tune(lesson: Lesson) -> Tensors:
-    """A clinic's version starts from the shipped one."""
-    return halved(train(lambda: load_into(DiscNetwork(), shipped(NAME).tensors), lesson, FINE_TUNING))

@@ -119,7 +119,7 @@ def _flaw(module: DiscNetwork, photo: Image.Image, reading: Reading, found: bool
 
 
 def read(photo: Image.Image, crop: Box | None, weights: Weights | None = None) -> Reading:
-    """The shipped weights find and check the disc for every version, so that all see the same eyes."""
+    """Find and check the disc, always with the shipped weights, so that all versions see the same eyes."""
     module = network(weights or shipped(NAME), build)
     reading, belief = locate(module, photo, crop)
     if flaw := _flaw(module, photo, reading, belief >= (MIN_BELIEF_IN_A_CROP if crop else MIN_BELIEF)):
@@ -128,7 +128,7 @@ def read(photo: Image.Image, crop: Box | None, weights: Weights | None = None) -
 
 
 def explain(weights: Weights, reading: Reading) -> Explanation:
-    """Hides the same patches of retina in both views, behind a blur that wipes out vessels and edges."""
+    """Explain a score by LIME, hiding the same patches of both views behind a heavy blur."""
     widest = max(reading.spans)
     axis = (np.arange(SIZE) + 0.5) / SIZE - 0.5
     segments = superpixels(reading.views[np.argmax(reading.spans)], SEGMENTS)

@@ -14,7 +14,8 @@ from ml.simulation.fundus import Cup
 from ml.simulation.pictures import bmo_centre, simulated_eye
 from ml.training.dataset import GradedEye, collect, cross_validate, predict
 from ml.training.metrics import likelihood_ratios
-from ml.training.recipes.reporting import Printer, ship
+from ml.training.recipes.fits.bmo_disc import fit
+from ml.training.recipes.reporting import PrintedProgress, ship
 from ml.training.validation import validate
 
 EYES = 500
@@ -40,7 +41,7 @@ CARD = Card(
 
 
 def graded_eyes(seeds: range) -> Iterator[GradedEye]:
-    """Odd seeds have glaucoma."""
+    """Simulate a labelled eye for each seed. Odd seeds have glaucoma."""
     for seed in seeds:
         rng = np.random.default_rng([seed, 9])
         eye = simulated_eye(seed, seed % 2 * rng.uniform(0.2, 0.5))
@@ -66,7 +67,7 @@ def with_ratios(card: Card, tensors: Tensors) -> Card:
 
 def main() -> None:
     dataset = collect(MODEL, graded_eyes(range(EYES)), CARD.options)
-    scores, tensors = cross_validate(MODEL, dataset, CARD, Printer())
+    scores, tensors = cross_validate(MODEL, fit, dataset, CARD, PrintedProgress())
     ship(with_ratios(replace(CARD, results=validate(dataset.rows, scores).figures()), tensors), tensors)
 
 

@@ -22,7 +22,7 @@ from ml.training.recipes.photo import grader_training
 from ml.training.recipes.photo.cameras import other_camera
 from ml.training.recipes.photo.finder_training import train_finder
 from ml.training.recipes.photo.finishing import finish, with_other_edges
-from ml.training.recipes.reporting import Printer, figure, ship
+from ml.training.recipes.reporting import PrintedProgress, figure, ship
 from ml.training.splits import patient_folds
 
 TEST_SHARE = 0.25
@@ -88,7 +88,7 @@ def foreign_crop(rng: np.random.Generator, photo: Image.Image, found: reading.Re
 
 
 def score_of(weights: Weights, photo: Image.Image) -> float:
-    """NaN for "cannot tell"."""
+    """One picture's score, or NaN for "cannot tell"."""
     try:
         return float(MODEL.probabilities(weights, stack([reading.read(photo, None, weights).inputs]))[0])
     except CannotTell:
@@ -174,8 +174,13 @@ def main() -> None:
     published = load_file(hf_hub_download("facebook/dinov2-small", "model.safetensors"))
     learn, stop = (table[table["part"] == part] for part in ("learn", "stop"))
     module = DiscNetwork().eval()
-    load_into(module.finder, train_finder(map(np.asarray, photos(table[table["part"] != "test"])), Printer()))
-    grader = grader_training.train_grader(published, located(module, learn), located(module, stop), Printer())
+    load_into(
+        module.finder,
+        train_finder(map(np.asarray, photos(table[table["part"] != "test"])), PrintedProgress()),
+    )
+    grader = grader_training.train_grader(
+        published, located(module, learn), located(module, stop), PrintedProgress()
+    )
     load_into(module.grader, grader)
     publish(table, finish(module, published, list(located(module, learn)), list(located(module, stop))))
 

@@ -99,7 +99,7 @@ def fit(eyes: list[RealEye]) -> dict[str, np.ndarray]:
 
 
 def p_values(eyes: list[RealEye], weights: dict[str, np.ndarray]) -> np.ndarray:
-    """Of the eyes with five fields or more."""
+    """The statistic's p-value for each eye with five fields or more."""
     found = []
     for eye in (eye for eye in eyes if len(eye.years) >= 5):
         scores = decline_scores(eye.years)[visit_orders(len(eye.years))]

@@ -1,179 +1,135 @@
-"""Fits the six field classifiers and exports each as plain arrays.
+"""Trains the six field classifiers on the vote of the six methods, as the study does."""
 
-The study underfits on purpose, since its label is only a vote: it raises a model's capacity just until the
-scores within each class look normally distributed. `_underfit` does that; the networks use dropout.
-"""
-
-import json
-from collections.abc import Callable, Sequence
-from dataclasses import replace
-from functools import partial
-from typing import Any
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 
 import numpy as np
-import torch
-from scipy.stats import probplot
-from sklearn.ensemble import RandomForestClassifier
-from sklearn.linear_model import LogisticRegression
-from sklearn.svm import SVC
-from torch import nn
-from torch.nn import functional
-from xgboost import XGBClassifier
 
-from ml.models.cards import Tensors
-from ml.models.contract import Examples, Lesson, no_progress
-from ml.models.field_classifiers import MARGINS, TITLES, padded_grid
-from ml.training.loop import Schedule, train
-from ml.training.splits import patient_folds
+from ml.exams import EyeRecord
+from ml.fields.analysis import analyse_series
+from ml.fields.change import NORMALISATIONS, pointwise_change
+from ml.fields.maps import mean_deviation
+from ml.fields.method import MIN_FIELDS
+from ml.fields.norms import shipped_norms
+from ml.fields.series import STUDY_KIND, split_series
+from ml.models.cards import Card, Figure, Tensors
+from ml.models.field_classifiers import BASELINE, THRESHOLD, TITLES, FieldClassifiers, six_scores
+from ml.training import metrics
+from ml.training.examples import Examples, FitTask, Progress, no_progress
+from ml.training.recipes.fits.field_classifiers import fit
+from ml.training.splits import patient_folds, patient_splits
 
-NORMAL_ENOUGH = 0.95  # correlation of the normal quantile plot, in the worse class
-TREES = 100
-
-Fit = Callable[[np.ndarray, np.ndarray, Any], Tensors]  # changes, targets and a capacity
+MODEL = FieldClassifiers()
 
 
-def _linear(model: Any) -> Tensors:
-    return {"weight": model.coef_[0].copy(), "bias": model.intercept_}
+@dataclass(frozen=True)
+class VotedEyes:
+    """Eyes that the vote calls progressing (1) or stable (0). Boundary eyes have no label."""
+
+    patients: np.ndarray
+    targets: np.ndarray
+    changes: dict[str, np.ndarray]  # (eyes, 52) for each normalisation
+    boundary: int
+
+    def examples(self, how: str) -> Examples:
+        return Examples((self.changes[how],), self.targets)
 
 
-def _logistic(change: np.ndarray, targets: np.ndarray, strength: float) -> Tensors:
-    return _linear(LogisticRegression(C=strength, class_weight="balanced").fit(change, targets))
+def label_by_vote(eyes: Iterable[tuple[str, EyeRecord]]) -> VotedEyes:
+    """Label each (patient id, record) by the vote. Raises ValueError if either class is too small."""
+    patients, votes, kept = [], [], []
+    for patient, record in eyes:
+        for series in split_series(record).series:
+            if series.kind == STUDY_KIND and len(series.fields) >= MIN_FIELDS:
+                votes.append(analyse_series(series).vote)
+                if votes[-1] != "boundary":
+                    patients.append(patient)
+                    kept.append(series)
+    targets = np.array([vote == "progressing" for vote in votes if vote != "boundary"], int)
+    if min(targets.sum(), (1 - targets).sum()) < MODEL.min_eyes:
+        raise ValueError(
+            f"Training needs {MODEL.min_eyes} eyes of each class with {MIN_FIELDS} or more fields; the vote "
+            f"gave {targets.sum()} progressing and {(1 - targets).sum()} stable."
+        )
+    changes = {
+        how: np.array([pointwise_change(s.years, s.total_deviation_db, how) for s in kept], np.float32)
+        for how in NORMALISATIONS
+    }
+    return VotedEyes(np.array(patients), targets, changes, votes.count("boundary"))
 
 
-def _svc(change: np.ndarray, targets: np.ndarray, strength: float) -> Tensors:
-    # Linear, because a radial kernel answers an unprecedented collapse with its resting value.
-    return _linear(SVC(C=strength, kernel="linear", class_weight="balanced").fit(change, targets))
-
-
-def _join_trees(trees: Sequence[Sequence[Any]], depth: int) -> Tensors:
-    """Each tree is its nodes' feature, threshold, left child, right child and value; -1 is no child."""
-    sizes = [len(tree[0]) for tree in trees]
-    roots = np.cumsum([0, *sizes[:-1]])
-    feature, threshold, left, right, value = map(np.concatenate, zip(*trees, strict=True))
-    leaf, itself, start = left < 0, np.arange(len(left)), np.repeat(roots, sizes)
-    return {
-        "roots": roots,
-        "depth": np.array(depth),
-        "feature": np.where(leaf, 0, feature),
-        "threshold": threshold,
-        "left": np.where(leaf, itself, left + start),
-        "right": np.where(leaf, itself, right + start),
-        "value": value,
+def _held_out(voted: VotedEyes, how: str, progress: Progress) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+    """Each method's score and yes-or-no answer for every eye, from fits that never saw its patient."""
+    examples = voted.examples(how)
+    six, by_md = np.empty((len(voted.targets), len(TITLES))), np.empty(len(voted.targets), bool)
+    md_loss = -mean_deviation(voted.changes[how], shipped_norms().sd_db)
+    for fold, split in enumerate(patient_splits(voted.patients, voted.targets, MODEL.folds)):
+        progress(fold / MODEL.folds, f"{how}: fold {fold + 1} of {MODEL.folds}")
+        tensors = fit(FitTask(train=examples[split.train], stop=examples[split.stop], seed=fold))
+        six[split.test] = six_scores(tensors, voted.changes[how][split.test])
+        seen = np.r_[split.train, split.stop]
+        by_md[split.test] = (
+            md_loss[split.test] >= metrics.curve(voted.targets[seen], md_loss[seen]).youden()[0]
+        )
+    scores = {"This model": six.mean(axis=1)} | dict(zip(TITLES.values(), six.T, strict=True))
+    return {name: (score, score >= THRESHOLD) for name, score in scores.items()} | {
+        BASELINE: (md_loss, by_md)
     }
 
 
-def export_forest(forest: Any) -> Tensors:
-    count = len(forest.estimators_)
-    trees = [
-        (tree.feature, tree.threshold, tree.children_left, tree.children_right, tree.value[:, 0, 1] / count)
-        for tree in (estimator.tree_ for estimator in forest.estimators_)
-    ]
-    return _join_trees(trees, forest.max_depth)
-
-
-def export_xgboost(model: Any) -> Tensors:
-    trees = []
-    for tree in json.loads(model.get_booster().save_raw("json"))["learner"]["gradient_booster"]["model"][
-        "trees"
-    ]:
-        # One array holds a split's threshold, for a strict "<", and a leaf's value.
-        numbers = np.array(tree["split_conditions"], np.float32)
-        at_most = np.nextafter(numbers, np.float32(-np.inf))
-        trees.append((tree["split_indices"], at_most, tree["left_children"], tree["right_children"], numbers))
-    return _join_trees(trees, model.max_depth)
-
-
-def _forest(change: np.ndarray, targets: np.ndarray, depth: int) -> Tensors:
-    forest = RandomForestClassifier(TREES, max_depth=depth, class_weight="balanced", random_state=0)
-    return export_forest(forest.fit(change, targets))
-
-
-def _xgboost(change: np.ndarray, targets: np.ndarray, depth: int) -> Tensors:
-    model = XGBClassifier(
-        n_estimators=TREES,
-        max_depth=depth,
-        learning_rate=0.05,
-        colsample_bytree=0.2,
-        scale_pos_weight=(1 - targets.mean()) / targets.mean(),
-        base_score=0.5,
-        n_jobs=1,
+def _figures(
+    voted: VotedEyes, name: str, scores: np.ndarray, called: np.ndarray, suffix: str
+) -> Iterator[Figure]:
+    curve = metrics.curve_of(voted.targets, scores)
+    estimates = metrics.bootstrap(
+        lambda weights: [curve(weights).auc(), metrics.balanced_accuracy(voted.targets, called, weights)],
+        voted.targets,
+        voted.patients,
     )
-    return export_xgboost(model.fit(change, targets))
+    for measure, estimate in zip(("AUC", "Balanced accuracy"), estimates, strict=True):
+        yield Figure(name, measure + suffix, estimate.value, estimate.low, estimate.high)
 
 
-LADDERS: dict[str, tuple[Fit, tuple[float, ...]]] = {  # from the least expressive
-    "logistic": (_logistic, (0.001, 0.01, 0.1)),
-    "forest": (_forest, (1, 2, 3, 4)),
-    "xgboost": (_xgboost, (1, 2, 3)),
-    "svc": (_svc, (0.0003, 0.003, 0.03)),
-}
+def train_on_vote(
+    voted: VotedEyes, how: str, source: str, command: str, progress: Progress = no_progress
+) -> tuple[Card, Tensors]:
+    """Weights for one normalisation, and a card that also compares the other two."""
+    figures: list[Figure] = []
+    for each in sorted(NORMALISATIONS, key=lambda each: each != how):
+        for name, answers in _held_out(voted, each, progress).items():
+            if each == how or name in ("This model", BASELINE):
+                figures += _figures(voted, name, *answers, "" if each == how else f", trained on `{each}`")
 
-
-def _calibration(margins: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    """The slope and offset that turn margins into scores with both classes weighing alike."""
-    spread = margins.std() or 1.0
-    line = LogisticRegression(class_weight="balanced").fit(margins[:, None] / spread, targets)
-    return np.array([line.coef_.item() / spread, line.intercept_.item()])
-
-
-def _underfit(name: str, change: np.ndarray, targets: np.ndarray) -> Tensors:
-    """The first capacity whose out-of-fold scores are normal enough in both classes, or else the nearest."""
-    fit, capacities = LADDERS[name]
-    fold = patient_folds(np.arange(len(targets)), targets, folds=3)
-    tried = []
-    for capacity in capacities:
-        margins = np.empty(len(targets))
-        for held in (fold == k for k in range(3)):
-            margins[held] = MARGINS[name](fit(change[~held], targets[~held], capacity), change[held])
-        normality = min(probplot(margins[targets == label])[1][2] for label in (0, 1))
-        tried.append((normality, capacity, margins))
-        if normality >= NORMAL_ENOUGH:
-            break
-    _, capacity, margins = max(tried, key=lambda trial: trial[0])
-    chosen = {"capacity": np.array(capacity), "calibration": _calibration(margins, targets)}
-    return fit(change, targets, capacity) | chosen
-
-
-def dense_network() -> nn.Module:
-    layers: list[nn.Module] = []
-    for before, after, dropout in ((52, 64, 0.5), (64, 32, 0.4), (32, 32, 0.3), (32, 16, 0.2)):
-        layers += [nn.Linear(before, after), nn.ReLU(), nn.Dropout(dropout)]
-    return nn.Sequential(*layers, nn.Linear(16, 1))
-
-
-def convolutional_network() -> nn.Module:
-    return nn.Sequential(
-        *(nn.Conv2d(1, 8, 3), nn.ReLU(), nn.Dropout(0.2)),
-        *(nn.Conv2d(8, 8, 3), nn.ReLU(), nn.Dropout(0.2)),
-        *(nn.Flatten(), nn.Linear(8 * 4 * 5, 1)),
+    examples, stop = voted.examples(how), patient_folds(voted.patients, voted.targets, MODEL.folds) == 0
+    tensors = fit(FitTask(train=examples[~stop], stop=examples[stop], progress=progress))
+    positives = int(voted.targets.sum())
+    auc = {figure.method: figure.value for figure in figures if figure.measure == "AUC"}
+    card = Card(
+        name=MODEL.name,
+        title=MODEL.title,
+        task=(
+            "Six classifiers say whether an eye's point-wise change looks like that of eyes that the six "
+            "methods vote progressing. The model's score is the mean of the six; 0.5 or more is a yes."
+        ),
+        inputs=f"The change in total deviation at each of the 52 points, by the `{how}` normalisation.",
+        valid_range=f"{MIN_FIELDS} or more reliable 24-2 SITA fields, size III, in one baseline period.",
+        training_data=(
+            f"{source} {len(voted.targets)} eyes of {len(set(voted.patients))} patients, {positives} of them "
+            f"progressing; {voted.boundary} boundary eyes were left out. Results are from {MODEL.folds} "
+            "folds by patient, with intervals that resample patients."
+        ),
+        evidence="real",
+        results=tuple(figures),
+        limits=(
+            "The label is the vote of the six methods, not a clinician's judgement. The figures measure "
+            "agreement with that vote, which misses many eyes that are getting worse.",
+            f"Only {positives} eyes were progressing, so the intervals are wide.",
+            f"By AUC the six together {'beat' if auc['This model'] > auc[BASELINE] else 'do not beat'} "
+            f"{BASELINE}.",
+            "Both classes weighed the same in training, so a score is not this eye's probability.",
+            "They see how much changed, not how noisy the tests were, and never feed the verdict.",
+        ),
+        command=command,
+        options={"normalisation": how},
     )
-
-
-def _balanced_loss(odds: float, logits: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
-    weight = torch.tensor(odds, device=logits.device)
-    return functional.binary_cross_entropy_with_logits(logits[:, 0], targets.float(), pos_weight=weight)
-
-
-def _network(name: str, lesson: Lesson, spread: float) -> Tensors:
-    def shaped(examples: Examples) -> Examples:
-        change = (examples.inputs[0] / spread).astype(np.float32)
-        return Examples((padded_grid(change) if name == "cnn" else change,), examples.targets)
-
-    share = float(lesson.train.targets.mean())
-    schedule = Schedule(epochs=60, weight_decay=0.1, loss=partial(_balanced_loss, (1 - share) / share))
-    own = replace(lesson, train=shaped(lesson.train), stop=shaped(lesson.stop), progress=no_progress)
-    tensors = train(convolutional_network if name == "cnn" else dense_network, own, schedule)
-    return tensors | {"calibration": np.array([1.0, 0.0])}  # the loss has balanced the classes already
-
-
-def fit_six(lesson: Lesson) -> Tensors:
-    change = np.vstack([lesson.train.inputs[0], lesson.stop.inputs[0]])
-    targets = np.r_[lesson.train.targets, lesson.stop.targets].astype(int)
-    spread = float(change.std())
-    tensors = {"spread": np.array(spread)}
-    for done, (name, title) in enumerate(TITLES.items()):
-        lesson.progress(done / len(TITLES), title)
-        scaled = (change / spread).astype(np.float32)
-        own = _underfit(name, scaled, targets) if name in LADDERS else _network(name, lesson, spread)
-        tensors |= {f"{name}/{key}": array for key, array in own.items()}
-    return tensors
+    return card, tensors

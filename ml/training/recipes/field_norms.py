@@ -34,7 +34,7 @@ class Healthy:
 
     @property
     def weights(self) -> np.ndarray:
-        """Each person counts once, however often tested."""
+        """Each field's weight, so that a person counts once however often tested."""
         _, person, tests = np.unique(self.people, return_inverse=True, return_counts=True)
         return 1 / tests[person]
 

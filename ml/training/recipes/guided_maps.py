@@ -9,12 +9,13 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from ml.models.cards import Tensors
-from ml.models.contract import Examples, Lesson, Options, Progress, stack
+from ml.models.contract import Options, stack
 from ml.models.device import load_into
 from ml.models.map_checks import SIZE
+from ml.models.map_inputs import MAPS
 from ml.models.map_network import EXPLAINED_STACK, build
-from ml.models.oct_maps import MAPS
 from ml.simulation.pictures import SimulatedEye, defect_mask, oct_map
+from ml.training.examples import Examples, FitTask, Progress
 from ml.training.loop import Schedule, cross_entropy, train
 
 SHOWN = ((0,), (0,), (0,), (1,), (1,), (2,), (3,), (0,), (0, 1, 2, 3))  # places in the stack, taken in turn
@@ -52,12 +53,12 @@ def _examples(eyes: list[SimulatedEye]) -> Examples:
 
 
 def guide(tensors: Tensors, options: Options, eyes: list[SimulatedEye], progress: Progress) -> Tensors:
-    lesson = Lesson(train=_examples(eyes[36:]), stop=_examples(eyes[:36]), progress=progress)
+    task = FitTask(train=_examples(eyes[36:]), stop=_examples(eyes[:36]), progress=progress)
     schedule = Schedule(
         epochs=7,
         batch_size=12,
         learning_rate=7e-4,
         loss=lambda found, targets: cross_entropy(found[:, :2], targets) + found[:, 2].mean(),
     )
-    guided = train(lambda: Guided(load_into(build(options), tensors)), lesson, schedule)
+    guided = train(lambda: Guided(load_into(build(options), tensors)), task, schedule)
     return {name.removeprefix("inner."): array for name, array in guided.items()}

@@ -8,15 +8,18 @@ from PIL import Image
 
 from ml.exams import Picture
 from ml.models.cards import Card, Figure, Weights
-from ml.models.contract import Case, Examples, Lesson, stack
+from ml.models.contract import Case, stack
 from ml.models.diagnostic import PICTURE_NAMES
 from ml.models.map_checks import SIZE
-from ml.models.oct_maps import ANY, MAPS, OctMaps
+from ml.models.map_inputs import ANY, MAPS
+from ml.models.oct_maps import OctMaps
 from ml.simulation.pictures import SimulatedEye, defect_mask, oct_map, simulated_eye
 from ml.training import metrics
 from ml.training.dataset import predict
+from ml.training.examples import Examples, FitTask
+from ml.training.recipes.fits.oct_maps import fit
 from ml.training.recipes.guided_maps import guide
-from ml.training.recipes.reporting import Printer, figure, ship
+from ml.training.recipes.reporting import PrintedProgress, figure, ship
 
 TRAIN, STOP, TEST = range(1100), range(5000, 5080), range(11_000, 11_200)
 GUIDED = range(2000, 2600)
@@ -44,7 +47,7 @@ CARD = Card(
 
 
 def eye_of(seed: int) -> SimulatedEye:
-    """Odd seeds have glaucoma, most of them early."""
+    """Simulate the eye of this seed. Odd seeds have glaucoma, most of them early."""
     return simulated_eye(seed, seed % 2 * np.random.default_rng([seed, 9]).beta(1, 2.2))
 
 
@@ -98,10 +101,10 @@ def study(weights: Weights, seeds: range) -> Card:
 
 
 def main() -> None:
-    lesson = Lesson(
-        train=examples_of(TRAIN), stop=examples_of(STOP), options=CARD.options, progress=Printer()
+    task = FitTask(
+        train=examples_of(TRAIN), stop=examples_of(STOP), options=CARD.options, progress=PrintedProgress()
     )
-    tensors = guide(MODEL.fit(lesson), CARD.options, list(map(eye_of, GUIDED)), Printer())
+    tensors = guide(fit(task), CARD.options, list(map(eye_of, GUIDED)), PrintedProgress())
     ship(study(Weights(CARD, tensors), TEST), tensors)
 
 

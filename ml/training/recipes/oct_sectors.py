@@ -12,11 +12,13 @@ from sklearn.preprocessing import StandardScaler
 
 from ml.exams import RnflScan
 from ml.models.cards import Card, Figure, Weights
-from ml.models.contract import Case, Examples, Lesson, stack
-from ml.models.oct_sectors import CIRCLE_MM, HEAD_NAMES, HEADS, OctSectors, age_matching
+from ml.models.contract import Case, stack
+from ml.models.oct_sectors import CIRCLE_MM, HEAD_NAMES, HEADS, OctSectors
 from ml.oct import norms
 from ml.oct.sectors import REGIONS
 from ml.training import metrics
+from ml.training.examples import Examples, FitTask
+from ml.training.recipes.fits.oct_sectors import age_matching, fit
 from ml.training.recipes.reporting import figure, ship
 from ml.training.splits import patient_folds
 
@@ -68,9 +70,9 @@ def scan_of(row: pd.Series) -> RnflScan:
 def held_out_scores(
     examples: Examples, um: np.ndarray, test: np.ndarray
 ) -> dict[tuple[str, str], np.ndarray]:
-    """By inputs and method, with every choice made on the other rows."""
+    """Each row's score by inputs and method, with every choice made on the other rows."""
     train, (z, ages) = examples[~test], examples[test].inputs
-    weights = Weights(CARD, MODEL.fit(Lesson(train=train, stop=train[np.arange(0)])))
+    weights = Weights(CARD, fit(FitTask(train=train, stop=train[np.arange(0)])))
     matching = age_matching(train.inputs[1], train.targets)
     scores = {}
     for head, layers in HEADS.items():
@@ -140,7 +142,7 @@ def main() -> None:
         "adults, labelled and published by Parra-Blesa, Sanchez-Alberca and Garcia-Medina (J Clin Med). "
         "Figures are from five folds by patient."
     )
-    tensors = MODEL.fit(Lesson(train=examples, stop=examples[np.arange(0)]))
+    tensors = fit(FitTask(train=examples, stop=examples[np.arange(0)]))
     ship(replace(card, training_data=data), tensors)
 
 

@@ -7,11 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
-from ml.models.cards import Card, Figure, Tensors, card_markdown, save_version
-from ml.training.metrics import Estimate
+from ml.models.cards import Card, Estimate, Figure, Tensors, card_markdown, save_version
 
 
-class Printer:
+class PrintedProgress:
     """A `Progress` that prints each new message once."""
 
     last = ""

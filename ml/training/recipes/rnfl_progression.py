@@ -8,15 +8,16 @@ import numpy as np
 from torch import nn
 
 from ml.models.cards import Card, Tensors, Weights, save_version
-from ml.models.contract import Examples, Lesson
 from ml.models.device import load_into
-from ml.models.rnfl_network import MAX_YEARS, RnflNetwork, turn_and_mirror
+from ml.models.rnfl_network import MAX_YEARS, RnflNetwork
 from ml.models.rnfl_progression import RnflProgression, plain_scores
 from ml.oct.sectors import PROFILE_POINTS, sector_weights
 from ml.simulation.rnfl import smooth_noise, wedge_shape
 from ml.simulation.rnfl_cohort import SimulatedEye, simulate_cohort, simulate_eye
 from ml.training.dataset import Dataset, Row, predict
+from ml.training.examples import Examples, FitTask
 from ml.training.loop import Schedule, train
+from ml.training.recipes.fits.rnfl_progression import turn_and_mirror
 from ml.training.validation import Validation, validate
 
 TRAINING_EYES, STOPPING_EYES, TEST_PATIENTS = 40_000, 2_500, 2_000
@@ -52,7 +53,7 @@ CARD = Card(
 
 
 def training_eyes(count: int, seed: int) -> Iterator[SimulatedEye]:
-    """More progressors than a clinic has, and intervals from days to the longest that the network takes."""
+    """Simulate eyes to learn from: many progress, and intervals run from days to the longest allowed."""
     for patient in range(count):
         random = np.random.default_rng([seed, patient])
         span = np.clip(random.lognormal(np.log(4), 0.7), 0.05, MAX_YEARS)
@@ -108,7 +109,7 @@ def steepen(examples: Examples, seed: int) -> Examples:
 
 
 def cohort_dataset(patients: int, seed: int) -> Dataset:
-    """As in the study, the trend criteria read every scan up to the day of the follow-up."""
+    """The test cohort's pairs. As in the study, the trend criteria read every scan up to the follow-up."""
     eyes, rows = list(simulate_cohort(patients, seed)), []
     for number, eye in enumerate(eyes):
         means = eye.profiles_um @ sector_weights(PROFILE_POINTS).T
@@ -143,12 +144,12 @@ def train_stage(stage: int, tensors: Tensors | None) -> Tensors:
     def build() -> nn.Module:
         return RnflNetwork() if tensors is None else load_into(RnflNetwork(), tensors)
 
-    lesson = Lesson(
+    task = FitTask(
         train=examples(TRAINING_EYES, TRAINING_SEED),
         stop=examples(STOPPING_EYES, STOPPING_SEED),
         progress=progress,
     )
-    return train(build, lesson, replace(SCHEDULE, epochs=epochs))
+    return train(build, task, replace(SCHEDULE, epochs=epochs))
 
 
 def ship(tensors: Tensors) -> None:

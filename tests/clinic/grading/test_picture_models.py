@@ -40,9 +40,6 @@ class Brightness(Model):
     def baselines(self, case, options):
         return {"Unknown": np.nan}
 
-    def fit(self, lesson):
-        return {"full": np.array([255.0])}
-
     def probabilities(self, weights, inputs):
         return inputs[0][:, 0] / weights.tensors["full"]
 
@@ -59,6 +56,7 @@ def installed(monkeypatch, tmp_path):
         cards, "shipped", lambda n: cards.load_version(tmp_path / n) if n == NAME else shipped(n)
     )
     monkeypatch.setitem(catalogue.MODELS, NAME, "")
+    monkeypatch.setattr(training, "fit_of", lambda name: lambda task: {"full": np.array([255.0])})
     resolve = catalogue.resolve_name
     monkeypatch.setattr(catalogue, "resolve_name", lambda path: resolve(path) if path else lambda: model)
     monkeypatch.setattr(results, "KINDS", dict(results.KINDS))

@@ -6,12 +6,14 @@ from PIL import Image
 
 from ml.models.bmo_disc import BmoDisc, centre_of
 from ml.models.cards import Weights, shipped
-from ml.models.contract import Case, Examples, Label, Lesson, stack
+from ml.models.contract import Case, Label, stack
 from ml.models.disc_photo import DiscPhoto
 from ml.models.photo import reading
 from ml.models.photo.framing import filled
 from ml.training import metrics
+from ml.training.examples import Examples, FitTask
 from ml.training.recipes import disc_photo as rebuild
+from ml.training.recipes.fits import disc_photo as fitting
 
 
 def test_the_bmo_crop_is_the_centre_and_a_centre_may_come_alone(score, picture):
@@ -65,13 +67,11 @@ def test_held_out_patients_are_told_apart(shared):
 
 
 def test_a_clinic_can_fine_tune_the_photograph_network(picture, monkeypatch):
-    from ml.models.photo import network
-
-    monkeypatch.setattr(network, "FINE_TUNING", replace(network.FINE_TUNING, epochs=1, learning_rate=1e-4))
+    monkeypatch.setattr(fitting, "FINE_TUNING", replace(fitting.FINE_TUNING, epochs=1, learning_rate=1e-4))
     model, before = DiscPhoto(), shipped("disc-photo")
     inputs = stack([model.prepare(Case(exam=picture("disc_photo", damage)), {}) for damage in (0, 0.6)])
     contrary = Examples(inputs, np.array([1, 0]))
-    after = Weights(before.card, model.fit(Lesson(train=contrary, stop=contrary)))
+    after = Weights(before.card, fitting.fit(FitTask(train=contrary, stop=contrary)))
     assert np.diff(model.probabilities(after, inputs)) < np.diff(model.probabilities(before, inputs))
     assert all(
         np.array_equal(after.tensors[k], v) for k, v in before.tensors.items() if k.startswith("finder")

@@ -4,9 +4,11 @@ from django.core.management import CommandError, call_command
 
 from ml.fields.change import pointwise_change
 from ml.models.cards import shipped
-from ml.models.contract import Examples, Eye, Label, Lesson
+from ml.models.contract import Eye, Label
 from ml.models.field_classifiers import MARGINS, FieldClassifiers, padded_grid, six_scores
 from ml.simulation.fields import simulate_fields
+from ml.training.examples import Examples, FitTask
+from ml.training.recipes.fits import field_classifiers as fitting
 
 MODEL = FieldClassifiers()
 
@@ -36,7 +38,6 @@ def test_exported_arrays_answer_as_the_libraries_do(examples):
     from xgboost import XGBClassifier
 
     from ml.models.device import tensors_of
-    from ml.training.recipes import field_classifiers as fitting
 
     change, targets = examples.inputs[0], examples.targets
     forest = RandomForestClassifier(10, max_depth=3, class_weight="balanced", random_state=0).fit(
@@ -58,7 +59,7 @@ def test_exported_arrays_answer_as_the_libraries_do(examples):
 
 
 def test_all_six_learn(examples):
-    tensors = MODEL.fit(Lesson(train=examples[np.arange(90)], stop=examples[np.arange(90, 120)]))
+    tensors = fitting.fit(FitTask(train=examples[np.arange(90)], stop=examples[np.arange(90, 120)]))
     unseen = examples[np.arange(120, 150)]
     right = (six_scores(tensors, unseen.inputs[0]) >= 0.5) == unseen.targets[:, None]
     assert right.mean(axis=0).min() >= 0.9

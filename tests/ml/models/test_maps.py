@@ -6,8 +6,11 @@ import torch
 
 from ml.models import map_network
 from ml.models.cards import Weights, shipped
-from ml.models.contract import CannotTell, Case, Examples, Eye, Lesson, stack
-from ml.models.oct_maps import INPUT_SETS, MAPS, OctMaps
+from ml.models.contract import CannotTell, Case, Eye, stack
+from ml.models.map_inputs import INPUT_SETS, MAPS
+from ml.models.oct_maps import OctMaps
+from ml.training.examples import Examples, FitTask
+from ml.training.recipes.fits import oct_maps as fitting
 from ml.training.recipes.oct_maps import peaks_in_defect
 
 MODEL = OctMaps()
@@ -53,8 +56,8 @@ def test_input_sets_share_their_exams_so_that_they_can_be_compared(picture):
 
 def test_a_stack_with_axial_length_trains_scores_and_explains(picture, monkeypatch):
     options = {"maps": "rnfl_thickness+gcipl_thickness", "axial_length": "with", "width": "narrow"}
-    monkeypatch.setitem(map_network.SCHEDULES, "narrow", replace(map_network.SCHEDULES["narrow"], epochs=2))
-    monkeypatch.setattr(map_network, "LEAST_STEPS", 1)
+    monkeypatch.setitem(fitting.SCHEDULES, "narrow", replace(fitting.SCHEDULES["narrow"], epochs=2))
+    monkeypatch.setattr(fitting, "LEAST_STEPS", 1)
     cases = [
         Case(
             exam=picture("rnfl_thickness", damage),
@@ -65,7 +68,7 @@ def test_a_stack_with_axial_length_trains_scores_and_explains(picture, monkeypat
         for mm in (22, 27)
     ]
     examples = Examples(stack([MODEL.prepare(case, options) for case in cases]), np.array([0, 0, 1, 1]))
-    tensors = MODEL.fit(Lesson(train=examples, stop=examples, options=options))
+    tensors = fitting.fit(FitTask(train=examples, stop=examples, options=options))
     weights = Weights(replace(shipped(MODEL.name).card, options=options), tensors)
     assert tensors["stacks.0.0.weight"].shape[1] == 7
     assert all(0 < found.probability < 1 for found in MODEL.score(weights, cases))

@@ -5,8 +5,8 @@ import pytest
 from scipy.special import expit
 
 from ml.models.cards import shipped
-from ml.models.oct_sectors import age_matching
 from ml.training import metrics
+from ml.training.recipes.fits.oct_sectors import age_matching
 
 NAME = "oct-sectors"
 

@@ -3,10 +3,11 @@ import pytest
 import torch
 from sklearn import metrics as reference
 
+from ml.agreement import cohen_kappa
 from ml.models import device
-from ml.models.contract import Examples, Lesson
 from ml.training import metrics
 from ml.training.dataset import Row
+from ml.training.examples import Examples, FitTask
 from ml.training.loop import Schedule, train
 from ml.training.splits import patient_splits
 from ml.training.validation import compare, validate
@@ -26,9 +27,7 @@ def test_curves_agree_with_scikit_learn():
     assert curve.youden()[0] == thresholds[np.argmax(true - false)]
     assert curve.sensitivity_at(0.9) == pytest.approx(true[false <= 0.1].max())
     calls = list(SCORES > 0.5)
-    assert metrics.cohen_kappa(list(TARGETS), calls) == pytest.approx(
-        reference.cohen_kappa_score(TARGETS, calls)
-    )
+    assert cohen_kappa(list(TARGETS), calls) == pytest.approx(reference.cohen_kappa_score(TARGETS, calls))
 
 
 def test_delong_agrees_with_the_covariance_worked_out_pair_by_pair():
@@ -115,8 +114,8 @@ def test_training_is_repeatable_and_stops_at_the_best_held_out_loss():
     schedule, said = Schedule(epochs=12, patience=2, learning_rate=0.1), []
 
     def fit(stop):
-        lesson = Lesson(train=examples, stop=stop, progress=lambda _, message: said.append(message))
-        return train(lambda: torch.nn.Linear(1, 1), lesson, schedule)["weight"].item()
+        task = FitTask(train=examples, stop=stop, progress=lambda _, message: said.append(message))
+        return train(lambda: torch.nn.Linear(1, 1), task, schedule)["weight"].item()
 
     assert fit(examples) == fit(examples) > 2
     assert abs(fit(Examples(examples.inputs, 1 - examples.targets))) < 1

@@ -6,10 +6,10 @@ import numpy as np
 from PIL import Image
 
 from ml.models.cards import Tensors
-from ml.models.contract import Examples, Lesson, Progress
 from ml.models.photo import finder
 from ml.models.photo.framing import Disc, frame
 from ml.simulation.fundus import draw_disc, random_cup
+from ml.training.examples import Examples, FitTask, Progress
 from ml.training.loop import Batch, Schedule, train
 from ml.training.recipes.photo.cameras import other_camera
 from ml.training.recipes.photo.outline import outline
@@ -55,7 +55,7 @@ def _recolour(batch: Batch) -> Batch:
 
 
 def train_finder(photographs: Iterable[np.ndarray], progress: Progress, epochs: int = 5) -> Tensors:
-    """From whole 45-degree photographs, square and with the field filling the frame."""
+    """Fit the disc finder to whole 45-degree photographs, square and with the field filling the frame."""
     rng = np.random.default_rng(0)
     views = [view for pixels in photographs for view in _views(rng, pixels)]
     pictures, targets = (
@@ -66,7 +66,7 @@ def train_finder(photographs: Iterable[np.ndarray], progress: Progress, epochs: 
     mirrored = rng.random(len(targets)) < 0.5
     pictures[mirrored], targets[mirrored, 0] = pictures[mirrored, :, ::-1], 1 - targets[mirrored, 0]
     examples, held = Examples((pictures,), targets), len(targets) // 25
-    lesson = Lesson(
+    task = FitTask(
         train=examples[np.arange(held, len(targets))], stop=examples[np.arange(held)], progress=progress
     )
     schedule = Schedule(
@@ -77,4 +77,4 @@ def train_finder(photographs: Iterable[np.ndarray], progress: Progress, epochs: 
         loss=finder.loss,
         augment=_recolour,
     )
-    return train(finder.Finder, lesson, schedule)
+    return train(finder.Finder, task, schedule)

@@ -13,8 +13,9 @@ from ml.models.device import tensors_of
 from ml.models.photo.backbone import Backbone
 from ml.models.photo.framing import filled, frame
 from ml.models.photo.grader import FROZEN_BLOCKS, SIZE
-from ml.models.photo.network import PUBLISHED_BLOCKS, DiscNetwork, halved
+from ml.models.photo.network import PUBLISHED_BLOCKS, DiscNetwork
 from ml.models.photo.reading import WIDE_SPANS, cut_views
+from ml.training.recipes.fits.disc_photo import in_half_precision
 from ml.training.recipes.photo.cameras import other_camera
 from ml.training.recipes.photo.grader_training import Labelled, simulated_view, varied_view
 from ml.training.recipes.photo.not_discs import not_discs
@@ -95,4 +96,4 @@ def finish(
     _fit_probe(module, learn, rng)
     _fit_recogniser(module, learn, rng)
     _calibrate(module, stop, rng)
-    return halved(tensors_of(module))
+    return in_half_precision(tensors_of(module))

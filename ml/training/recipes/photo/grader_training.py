@@ -16,11 +16,12 @@ from torch import Tensor
 from torch.nn import functional
 
 from ml.models.cards import Tensors
-from ml.models.contract import Examples, Lesson, Progress
 from ml.models.photo.framing import Disc, filled, frame
 from ml.models.photo.grader import SIZE, Grader
 from ml.simulation.fundus import Cup, clouds, draw_disc, random_cup
-from ml.training.loop import Batch, Schedule, train
+from ml.training.examples import Examples, FitTask, Progress
+from ml.training.loop import Schedule, train
+from ml.training.recipes.fits.disc_photo import mirror_and_tone
 from ml.training.recipes.photo.cameras import other_camera
 
 VIEWS = {False: 17, True: 9}  # of a healthy and of a glaucomatous disc, which is the commoner
@@ -102,13 +103,6 @@ def _loss(found: Tensor, targets: Tensor) -> Tensor:
     return glaucoma + 1.5 * (cup * targets[:, 1].isfinite()).mean()
 
 
-def vary(batch: Batch) -> Batch:
-    """Mirrors the batch, and gives each view (..., rows, columns, colours) another tone curve."""
-    views = batch[0].flip(-2) if torch.rand(1) < 0.5 else batch[0]
-    tone = views.new_empty(*views.shape[:-3], 1, 1, 3).normal_(0, 0.1).exp()
-    return [255 * (views / 255) ** tone, *batch[1:]]
-
-
 def train_grader(
     published: dict[str, Tensor], learn: Iterable[Labelled], stop: Iterable[Labelled], progress: Progress
 ) -> Tensors:
@@ -133,7 +127,7 @@ def train_grader(
         weight_decay=0.05,
         optimiser=partial(torch.optim.AdamW, fused=True),
         loss=_loss,
-        augment=vary,
+        augment=mirror_and_tone,
     )
     held += [simulated_view(rng) for _ in range(len(held) // 2)]
-    return train(build, Lesson(train=examples, stop=_examples(held), progress=progress), schedule)
+    return train(build, FitTask(train=examples, stop=_examples(held), progress=progress), schedule)

@@ -9,7 +9,7 @@ from clinic.readers.detect import read
 from ml.exams import EyeRecord, Field
 from ml.fields.change import NORMALISATIONS
 from ml.models.cards import card_markdown, save_version
-from ml.training.field_vote import label_by_vote, train_on_vote
+from ml.training.recipes.field_classifiers import label_by_vote, train_on_vote
 
 
 class Command(BaseCommand):
