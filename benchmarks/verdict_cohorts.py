@@ -40,7 +40,7 @@ def eye_of(years: np.ndarray, ages: np.ndarray, db: np.ndarray, um: np.ndarray |
         )
         for date, age, row in zip(dates, ages, () if um is None else um, strict=False)
     ]
-    return TableEye("", "OD", fields, scans)
+    return TableEye("", "OD", fields, scans, [])
 
 
 def respaced(

@@ -4,6 +4,7 @@ Fields are in right-eye layout and profiles in TSNIT order; pictures are as the 
 """
 
 import datetime as dt
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import ClassVar, Literal
 
@@ -134,6 +135,7 @@ class Document(Exam):
 
 
 EXAM_TYPES: dict[str, type[Exam]] = {t.kind: t for t in (Field, RnflScan, MaculaScan, Picture, Document)}
+ANALYSED_KINDS = (Field.kind, RnflScan.kind, MaculaScan.kind)  # those that an `EyeRecord` holds
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -142,10 +144,21 @@ class EyeRecord:
 
     fields: tuple[Field, ...] = ()
     scans: tuple[RnflScan, ...] = ()
+    macula_scans: tuple[MaculaScan, ...] = ()
     baselines: tuple[dt.date, ...] = ()  # each starts a new period on that day
     unreviewed_operations: tuple[dt.date, ...] = ()  # nobody has yet decided on new baselines for these
     other_disease: str = ""  # eye or brain disease that can also change the field
+    treatment_changes: tuple[tuple[dt.date, str], ...] = ()  # such as "latanoprost" or "stopping timolol"
+    pressures: tuple[tuple[dt.date, float], ...] = ()  # mmHg
+
+    @property
+    def exams(self) -> tuple[Field | RnflScan | MaculaScan, ...]:
+        return (*self.fields, *self.scans, *self.macula_scans)
 
 
 def years_between(start: dt.date, end: dt.date) -> float:
     return (end - start).days / DAYS_A_YEAR
+
+
+def years_from_first(dates: Sequence[dt.date]) -> np.ndarray:
+    return np.array([years_between(dates[0], date) for date in dates])

@@ -2,6 +2,8 @@ import os
 
 from django.apps import AppConfig
 
+from ml.exams import ANALYSED_KINDS
+
 
 class AnalysisConfig(AppConfig):
     name = "clinic.analysis"
@@ -18,7 +20,7 @@ class AnalysisConfig(AppConfig):
                 progression.KIND,
                 "clinic.analysis.progression.compute",
                 progression.version,
-                results.with_exams(kind__in=["field", "rnfl"]),
+                results.with_exams(kind__in=ANALYSED_KINDS),
             )
         )
         model_jobs.register()

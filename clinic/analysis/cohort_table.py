@@ -11,7 +11,7 @@ from typing import TypeVar
 from clinic.readers import limits
 from clinic.readers.contents import DateOrder, Problem, Reading, Refused
 from clinic.readers.detect import read
-from ml.exams import EyeRecord, Field, RnflScan, Side
+from ml.exams import EyeRecord, Field, MaculaScan, RnflScan, Side
 from ml.verdict.analysis import until
 
 T = TypeVar("T")
@@ -25,14 +25,18 @@ class TableEye:
     eye: Side
     fields: list[Field]  # by date, as are the scans
     scans: list[RnflScan]
+    macula_scans: list[MaculaScan]
 
     @property
     def visits(self) -> list[dt.date]:
-        return sorted({exam.date for exam in (*self.fields, *self.scans)})
+        return sorted({exam.date for exam in (*self.fields, *self.scans, *self.macula_scans)})
 
     def record(self, day: dt.date = dt.date.max) -> EyeRecord:
         """As it stood at the end of that day."""
-        return until(EyeRecord(fields=tuple(self.fields), scans=tuple(self.scans)), day)
+        whole = EyeRecord(
+            fields=tuple(self.fields), scans=tuple(self.scans), macula_scans=tuple(self.macula_scans)
+        )
+        return until(whole, day)
 
 
 def read_file(path: Path, parse: Callable[[bytes], T]) -> T:
@@ -77,8 +81,9 @@ def read_eyes(path: Path, date_order: DateOrder | None, say: Say) -> list[TableE
         for side in sorted({exam.eye for exam in exams}):
             fields = [exam for exam in exams if exam.eye == side and isinstance(exam, Field)]
             scans = [exam for exam in exams if exam.eye == side and isinstance(exam, RnflScan)]
-            if fields or scans:
-                eyes.append(TableEye(patient, side, fields, scans))
+            macula_scans = [exam for exam in exams if exam.eye == side and isinstance(exam, MaculaScan)]
+            if fields or scans or macula_scans:
+                eyes.append(TableEye(patient, side, fields, scans, macula_scans))
     for problem in sorted(problems, key=lambda problem: problem.row or 0):
         say(f"{path}: skipped {problem}")
     if not eyes:

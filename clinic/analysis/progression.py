@@ -18,7 +18,7 @@ def compute(eye: Eye) -> results.Computed:
 
     record = record_of(eye)
     analysis = analyse_eye(record)
-    inputs = [exam.key for exam in (*record.fields, *record.scans) if exam.key]
+    inputs = [exam.key for exam in record.exams if exam.key]
     return results.Computed(analysis, inputs, norms=str(getattr(analysis.fields, "norms", ""))[:100])
 
 

@@ -20,7 +20,7 @@ from ml import codec
 
 T = TypeVar("T")
 RIDERS = 29
-RECORD = ("exams", "baselines", "treatments")  # fetched for all the eyes of a job at once
+RECORD = ("exams", "baselines", "treatments", "measurements")  # fetched for all the eyes of a job at once
 
 
 @dataclass(frozen=True)

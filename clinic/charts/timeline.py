@@ -13,6 +13,7 @@ from django.utils.safestring import SafeString, mark_safe
 
 from clinic.accounts.models import Clinic
 from clinic.records.tags import day, number, signed
+from ml.verdict.measures import MEASURES
 from ml.verdict.results import Rate
 
 WIDTH, LEFT, RIGHT = 620, 34, 612
@@ -159,11 +160,13 @@ def _panel(name: str, panel: Panel, span: float, top: float, height: float, axis
         yield f'<a href="{point.url}" tabindex="-1">{mark}</a>' if point.url else mark
 
 
-def _period_rates(eye: Timeline, panel: Panel, top: float, height: float, axis: Axis) -> Iterator[str]:
+def _period_rates(
+    eye: Timeline, name: str, panel: Panel, top: float, height: float, axis: Axis
+) -> Iterator[str]:
     """Each in the middle of its period: beside a treatment's rule it would seem to be that treatment's."""
     drawn = {point.series for point in panel.points}
     for period in eye.periods:
-        rate = next((rate for rate in period.rates if rate.series in drawn), None)
+        rate = next((r for r in period.rates if r.series in drawn or MEASURES[r.measure].title == name), None)
         left, right = axis.x(period.start or axis.start), axis.x(period.end or axis.end)
         if rate and right - left > 70:
             halo = ' font-weight="700" stroke="#fff" stroke-width="3" paint-order="stroke"'
@@ -226,7 +229,7 @@ def timeline_svgs(eyes: Sequence[Timeline], clinic: Clinic) -> list[SafeString]:
         for name, span in spans.items():
             height = round(stretch * PANELS[name][2])
             body += _panel(name, own[name], span, top, height, axis)
-            body += _period_rates(eye, own[name], top + TITLE_HEIGHT, height, axis)
+            body += _period_rates(eye, name, own[name], top + TITLE_HEIGHT, height, axis)
             grid += "".join(f"M{x} {top + TITLE_HEIGHT}v{height}" for x, _ in ticks)
             top += TITLE_HEIGHT + height
         lines = "".join(f'<path d="M{x} {y}V{top}" {stroke}/>' for x, y, stroke in rules)

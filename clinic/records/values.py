@@ -1,5 +1,7 @@
 """Stored rows as `ml.exams` values."""
 
+import datetime as dt
+from collections.abc import Iterator
 from dataclasses import replace
 from io import BytesIO
 from typing import Any
@@ -48,13 +50,23 @@ def values_of(eye: Eye, *kinds: str, pixels: bool = False) -> list[Any]:
     ]
 
 
+def _treatment_changes(eye: Eye) -> Iterator[tuple[dt.date, str]]:
+    for treatment in eye.treatments.all():
+        yield treatment.date, treatment.name
+        if treatment.stopped:
+            yield treatment.stopped, f"stopping {treatment.name}"
+
+
 def record_of(eye: Eye) -> exams.EyeRecord:
-    values = values_of(eye, "field", "rnfl")
+    values = values_of(eye, *exams.ANALYSED_KINDS)
     operations = [t for t in eye.treatments.all() if t.kind == Treatment.Kind.OPERATION and not t.reviewed]
     return exams.EyeRecord(
         fields=tuple(value for value in values if value.kind == "field"),
         scans=tuple(value for value in values if value.kind == "rnfl"),
+        macula_scans=tuple(value for value in values if value.kind == "macula"),
         baselines=tuple(baseline.date for baseline in eye.baselines.all()),
         unreviewed_operations=tuple(operation.date for operation in operations),
         other_disease=eye.other_disease,
+        treatment_changes=tuple(_treatment_changes(eye)),
+        pressures=tuple((m.date, m.value) for m in eye.measurements.all() if m.kind == "pressure"),
     )

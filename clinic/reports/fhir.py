@@ -13,6 +13,7 @@ from django.utils.html import linebreaks
 from clinic.reports.codes import EYE_CODES, PRESSURE_CODES, REPORT_CODE
 from clinic.reports.pdf import write_pdf
 from clinic.reports.report import EyeReport, Report, letter
+from ml.verdict.measures import MEASURES
 
 Resource = dict[str, Any]
 
@@ -91,14 +92,13 @@ def _observations(report: Report, said: EyeReport) -> Iterator[Resource]:
     )
     if verdict and (rate := verdict.rate):
         unit = f"{rate.unit}/year"
-        code, name = ("field-rate", "Field") if rate.unit == "dB" else ("rnfl-rate", "RNFL")
         interval = {
             "code": _concept(ARCUATE, "interval-95", "95% interval"),
             "valueRange": {"low": _quantity(rate.low, unit), "high": _quantity(rate.high, unit)},
         }
         yield observation(
-            code,
-            f"{name} rate of change",
+            f"{rate.measure}-rate",
+            f"{MEASURES[rate.measure].title} rate of change",
             None,
             effectivePeriod={"start": rate.start, "end": rate.end},
             valueQuantity=_quantity(rate.per_year, unit),

@@ -56,7 +56,7 @@ def _state(summary: PatientSummary, eye: EyeSummary) -> str:
             state = decision.judged
         elif state == "no_change":
             return ""
-    at_floor = any(evidence.at_floor and evidence.kind == "field" for evidence in eye.verdict.evidence)
+    at_floor = any(evidence.at_floor and evidence.of_vision for evidence in eye.verdict.evidence)
     doubted = summary.files or newest_left_out(eye) or _unexplained(eye) or at_floor
     return "" if state == "no_change" and (doubted or _old(eye.verdict.newest)) else state
 

@@ -178,7 +178,12 @@ def _eye_report(summary: PatientSummary, column: dict, clinic: Clinic) -> EyeRep
             for test, svg in column["strip"]
         ],
         periods=[
-            (period.label, _short(period.field), signed(period.rnfl_um_a_year), number(period.mean_pressure))
+            (
+                period.label,
+                _short(period.rates.get("field")),
+                signed(period.rates["rnfl"].per_year if "rnfl" in period.rates else None),
+                number(period.mean_pressure),
+            )
             for period in eye.periods
         ],
         sectors=[

@@ -9,6 +9,7 @@ from clinic.accounts.models import User
 from clinic.readers import cells, limits
 from clinic.records import acuity, clinical
 from clinic.records.models import Eye, Measurement, Patient, Treatment
+from ml.exams import ANALYSED_KINDS
 from ml.verdict.results import STATE_LABELS
 
 EARLIEST = dt.date(1920, 1, 1)
@@ -91,7 +92,7 @@ class BaselineForm(Form):
 
     def __init__(self, eye: Eye, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self.first = eye.exams.filter(kind__in=["field", "rnfl"]).aggregate(day=Min("date"))["day"]
+        self.first = eye.exams.filter(kind__in=ANALYSED_KINDS).aggregate(day=Min("date"))["day"]
 
     def clean_date(self) -> dt.date:
         if not self.first or self.cleaned_data["date"] <= self.first:

@@ -14,6 +14,7 @@ from clinic.records.models import Exam, Eye
 from clinic.records.values import value_of
 from clinic.review import recall, risk
 from clinic.review.models import Decision, EyeRow, PatientRow, SignOff
+from ml.exams import ANALYSED_KINDS
 
 if TYPE_CHECKING:
     from ml.verdict.analysis import EyeAnalysis
@@ -89,7 +90,7 @@ def findings(eye: Eye, analysis: "EyeAnalysis") -> dict[str, Any]:
     verdict = analysis.verdict
     earlier = verdict.earlier_rate if verdict.state == "too_early" else None
     # A few OCT scans after the baseline do not replace what the fields showed before it.
-    if earlier and verdict.rate and (verdict.rate.unit == "dB" or earlier.unit != "dB"):
+    if earlier and verdict.rate and (verdict.rate.measure == "field" or earlier.measure != "field"):
         earlier = None
     rate = None if verdict.basis == "floor" else earlier or verdict.rate
 
@@ -178,7 +179,7 @@ def refresh(
 
     pairs: dict[int, list[EyeRow]] = defaultdict(list)
     for pk, patient, side in Eye.objects.filter(patient__in=patient_ids).values_list("pk", "patient", "side"):
-        analysable = any(kind in ("field", "rnfl") for _, kind, _, _ in tests[pk])
+        analysable = any(kind in ANALYSED_KINDS for _, kind, _, _ in tests[pk])
         row = (analysable and held.get(pk)) or EyeRow(eye_id=pk)
         row.patient_id, row.side, row.analysable = patient, side, analysable
         if pk in changed:

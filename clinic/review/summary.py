@@ -20,10 +20,9 @@ from clinic.records.values import value_of
 from clinic.review import opinions, recall
 from clinic.review.models import PatientRow, SignOff
 from clinic.review.opinions import Opinion
-from clinic.review.periods import Period, periods_of
 from ml.verdict.analysis import EyeAnalysis
 from ml.verdict.outlook import outlook
-from ml.verdict.results import NextTest, Outlook, Verdict
+from ml.verdict.results import NextTest, Outlook, Period, Verdict
 
 _ANY_ID = 987654321
 
@@ -162,10 +161,10 @@ class EyeSummary:
         operations = (t for t in self.treatments if t.kind == "operation" and not t.reviewed)
         return [operation for operation in operations if operation.date >= max(first, since)]
 
-    @cached_property
-    def periods(self) -> list[Period]:
+    @property
+    def periods(self) -> tuple[Period, ...]:
         """Rates before and after each change of treatment."""
-        return periods_of(self.analysis, self.treatments, self.pressures) if self.analysis else []
+        return self.analysis.periods if self.analysis else ()
 
     @cached_property
     def methods(self) -> list[Opinion]:

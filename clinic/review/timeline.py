@@ -64,8 +64,7 @@ def _timeline(summary: EyeSummary) -> Timeline:
     events = [Event(t.date, t.kind, t.name, t.stopped) for t in summary.treatments]
     events += [Event(baseline.date, "baseline", "New baseline") for baseline in summary.baselines]
     periods = [
-        PeriodRates(period.start, period.end, [rate for rate in (period.field, period.rnfl) if rate])
-        for period in summary.periods
+        PeriodRates(period.start, period.end, list(period.rates.values())) for period in summary.periods
     ]
     return Timeline(str(summary.eye), _panels(summary), events, periods)
 

@@ -13,8 +13,9 @@ from ml.fields.norms import Norms
 from ml.fields.plr import PointSlopes
 from ml.fields.series import STUDY_KIND, Kind, Series, build_series, kind_of, split_series, unmeasurable
 from ml.fields.sudden import SuddenDrop, sudden_drop
-from ml.fields.trend import MIN_FOR_SLOPE, Trend
+from ml.fields.trend import Trend
 from ml.fields.vote import Vote, vote, wording
+from ml.lines import MIN_FOR_SLOPE
 
 VERSION = "1"  # raise it whenever a stored result would change
 
@@ -73,7 +74,7 @@ class FieldAnalysis:
 
 
 def analyse_fields(record: EyeRecord, norms: Norms | None = None) -> FieldAnalysis:
-    """`norms` replaces the shipped 24-2 model. Fields that are left out still get their maps."""
+    """Analyse every field, even one that is left out, and every series. `norms` replaces our 24-2 model."""
     split = split_series(record, norms)
     results: dict[Field, FieldResult] = {}
     analysed = []
@@ -97,14 +98,14 @@ def analyse_field(field: Field, norms: Norms | None = None) -> FieldResult:
 
 
 def analyse_series(series: Series, measured: list[FieldResult] | None = None) -> SeriesResult:
-    """`measured` saves work for a caller that already has `field_results(series)`."""
+    """A series' trends, methods and vote. `measured` is `field_results(series)`, if already in hand."""
     measured = field_results(series) if measured is None else measured
     count, voting = len(series.fields), series.kind == STUDY_KIND
 
     label, index = ("Mean sensitivity", "mean_sensitivity_db") if series.raw else ("MD", "md")
-    keys, dates, md, by_device = _course(series, measured, index)
+    keys, dates, md, by_device = _index_values(series, measured, index)
     md_trend = trend.index_trend(label, "dB", keys, dates, md, by_device)
-    vfi_trend = trend.index_trend("VFI", "%", *_course(series, measured, "vfi"))
+    vfi_trend = trend.index_trend("VFI", "%", *_index_values(series, measured, "vfi"))
     slopes = poplr_p = None
     if count >= MIN_FOR_SLOPE:
         slopes = plr.point_slopes(series.years, series.total_deviation_db, series.sensitivity_db)
@@ -114,7 +115,7 @@ def analyse_series(series: Series, measured: list[FieldResult] | None = None) ->
         methods.append(trend.progression("vfi", vfi_trend, count))
     if slopes is None or count < MIN_FIELDS:
         what = "fields with their points" if series.indices_only else "fields"
-        names = ("agis", "cigts", "plr", "poplr")[0 if voting else 2 :]
+        names = ("agis", "cigts", "plr", "poplr") if voting else ("plr", "poplr")
         methods += [too_few(name, count, what) for name in names]
     else:
         if voting:
@@ -143,7 +144,7 @@ def analyse_series(series: Series, measured: list[FieldResult] | None = None) ->
     )
 
 
-def _course(
+def _index_values(
     series: Series, measured: list[FieldResult], index: str
 ) -> tuple[tuple[int | None, ...], tuple[dt.date, ...], np.ndarray, tuple[bool, ...]]:
     """Keys, dates and values of one index, and which values are the device's.

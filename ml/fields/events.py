@@ -45,7 +45,10 @@ class Events:
 
 
 def event_analysis(series: Series) -> Events | None:
-    """None without a follow-up, for tests unlike the retest data, and where pattern deviation is invalid."""
+    """Compare each follow-up with the two baselines.
+
+    None without a follow-up, for tests unlike the retest data, and where pattern deviation is invalid.
+    """
     if len(series.fields) <= BASELINES or series.norms is None or series.kind.grid != "24-2":
         return None
     total = np.maximum(series.sensitivity_db, 0) - series.normal_db

@@ -29,7 +29,7 @@ def too_few(name: str, count: int, what: str = "fields") -> Method:
 
 
 def signed(value: float, digits: int = 2) -> str:
-    """With a real minus sign, and never "−0.00"."""
+    """The number with its sign: a real minus, and never "−0.00"."""
     return f"{value:+z.{digits}f}".replace("-", "−")
 
 

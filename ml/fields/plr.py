@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ml.fields.method import Method
-from ml.fields.trend import regress
+from ml.lines import fit_lines
 
 SLOPE_DB = -1.0
 ALPHA = 0.01
@@ -23,8 +23,8 @@ class PointSlopes:
 def point_slopes(
     years: np.ndarray, total_deviation_db: np.ndarray, sensitivity_db: np.ndarray
 ) -> PointSlopes:
-    count = len(years)
-    slope, _, p = regress(years - years.sum() / count, total_deviation_db - total_deviation_db.sum(0) / count)
+    lines = fit_lines(years, total_deviation_db)
+    slope, p = lines.slope, lines.p
     # A blind point's deviation rises smoothly as the age normal falls. That is no improvement.
     at_floor = sensitivity_db.max(axis=0) <= 0
     slope[at_floor], p[at_floor] = 0, 1

@@ -14,7 +14,7 @@ import numpy as np
 from scipy.special import betainc, betaincinv
 
 from ml.fields.method import Method, p_text
-from ml.fields.trend import CONSTANT
+from ml.lines import CONSTANT
 
 TRUNCATION = 0.05
 SMALLEST_P = 1e-6

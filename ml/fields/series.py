@@ -8,7 +8,7 @@ from functools import cache, lru_cache
 
 import numpy as np
 
-from ml.exams import DAYS_A_YEAR, MAX_AGE, NOT_SEEN_DB, EyeRecord, Field, years_between
+from ml.exams import MAX_AGE, NOT_SEEN_DB, EyeRecord, Field, years_between, years_from_first
 from ml.fields.grids import GRIDS, blind_spot, reading_order
 from ml.fields.norms import Norms, shipped_norms
 
@@ -218,7 +218,7 @@ def build_series(
         norms=norms,
         raw=raw,
         xy=xy,
-        years=np.array([(field.date - fields[0].date).days / DAYS_A_YEAR for field in fields]),
+        years=years_from_first([field.date for field in fields]),
         ages=ages,
         sensitivity_db=sensitivity,
         normal_db=normal,
@@ -244,7 +244,7 @@ def _place_in_day(field: Field) -> tuple[dt.date, bool, dt.time, int]:
 
 
 def split_series(record: EyeRecord, norms: Norms | None = None) -> Split:
-    """Every field ends up in exactly one series or in `left_out`."""
+    """Sort the fields into series. Each ends up in exactly one, or in `left_out`."""
     fields, baselines = _with_ages(record.fields), sorted(record.baselines)
     left_out = []
     days: dict[tuple[int, Kind], dict[dt.date, Field]] = {}

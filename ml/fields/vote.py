@@ -13,7 +13,7 @@ Vote = Literal["progressing", "boundary", "stable"]
 
 
 def vote(methods: Sequence[Method]) -> Vote | None:
-    """None unless all six have answered."""
+    """The majority of the six methods; None unless all have answered."""
     answers = [method.worsening for method in methods if method.worsening is not None]
     if len(answers) < len(TITLES):
         return None
@@ -25,6 +25,5 @@ def wording(methods: Sequence[Method]) -> str:
     if not answers:
         return "Too few fields for the progression methods"
     silent = len(methods) - len(answers)
-    return f"{sum(answers)} of {len(methods)} methods show worsening" + f" ({silent} cannot tell)" * bool(
-        silent
-    )
+    text = f"{sum(answers)} of {len(methods)} methods show worsening"
+    return f"{text} ({silent} cannot tell)" if silent else text

@@ -6,12 +6,13 @@ from typing import cast
 import numpy as np
 
 from ml.exams import Exam, RnflScan, years_between
+from ml.lines import fit_lines
 from ml.models.cards import Weights
 from ml.models.contract import CannotTell, Case, Explanation, Eye, Inputs, Label, Model, Options, stack
 from ml.oct import norms
 from ml.oct.sectors import REGIONS, resample, scan_means
 from ml.oct.series import same_circle, split_series, why_unusable
-from ml.oct.trends import fit_lines
+from ml.oct.trends import meets_criterion
 
 HEATMAP_DEGREES = (15, 30, 45, 60, 90)
 DEFAULT_DEGREES = 30
@@ -27,7 +28,7 @@ ANY_TREND = "Global or any sector trend criterion"
 
 def plain_scores(years: np.ndarray, means_um: np.ndarray) -> dict[str, float]:
     """The plain baselines' scores for the last of a series of scans; `means_um` is (scans, REGIONS)."""
-    meets = fit_lines(years, means_um).meets_criterion
+    meets = meets_criterion(fit_lines(years, means_um))
     return {
         SECTOR_THINNING: float(np.nanmax(means_um[0] - means_um[-1])),
         GLOBAL_TREND: float(meets[0]),

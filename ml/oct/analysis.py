@@ -1,15 +1,17 @@
-"""Everything that is said about one eye's RNFL scans without a network."""
+"""Everything that is said about one eye's OCT scans without a network."""
 
 import datetime as dt
 from dataclasses import dataclass
 
 import numpy as np
 
-from ml.exams import EyeRecord, RnflScan, years_between
+from ml.exams import EyeRecord, RnflScan, years_from_first
+from ml.lines import fit_lines
 from ml.oct import norms
+from ml.oct.macula import GciplSeries, gcipl_series
 from ml.oct.sectors import NAMES, scan_means
 from ml.oct.series import ScanSeries, split_series
-from ml.oct.trends import fit_lines
+from ml.oct.trends import Trend, region_trends, thickness_table
 
 METHOD_VERSION = "1"
 
@@ -31,18 +33,6 @@ class ScanSummary:
 
     def band(self, region: str) -> norms.Band | None:
         return norms.band(self.z[region]) if region in self.z else None
-
-
-@dataclass(frozen=True, kw_only=True)
-class Trend:
-    um_a_year: float
-    low: float  # 95% interval
-    high: float
-    intercept_um: float  # on the series' first date
-    p: float  # two-sided, against no change
-    ageing_um_a_year: float
-    p_beyond_ageing: float  # one-sided, against mean normal ageing
-    meets_criterion: bool  # p < 0.05 and faster than -1 um a year
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,6 +61,7 @@ class OctSeries:
 @dataclass(frozen=True, kw_only=True)
 class OctAnalysis:
     series: tuple[OctSeries, ...]  # the one with the newest usable scan last
+    macula: tuple[GciplSeries, ...] = ()  # in the same order
     norms: str = norms.NORMS
     method_version: str = METHOD_VERSION
 
@@ -103,34 +94,13 @@ def summarise_scan(scan: RnflScan, left_out: str = "") -> ScanSummary:
     )
 
 
-def _trends(regions: tuple[str, ...], years: np.ndarray, um: np.ndarray) -> dict[str, Trend]:
-    lines = fit_lines(years, um)
-    ageing = np.array([norms.ageing_um_a_year(region) for region in regions])
-    margin = lines.margin
-    p, beyond, meets = lines.p, lines.p_below(ageing), lines.meets_criterion
-    return {
-        region: Trend(
-            um_a_year=float(lines.slope[i]),
-            low=float(lines.slope[i] - margin[i]),
-            high=float(lines.slope[i] + margin[i]),
-            intercept_um=float(lines.intercept[i]),
-            p=float(p[i]),
-            ageing_um_a_year=float(ageing[i]),
-            p_beyond_ageing=float(beyond[i]),
-            meets_criterion=bool(meets[i]),
-        )
-        for i, region in enumerate(regions)
-        if np.isfinite(lines.slope[i])
-    }
-
-
-def analyse_series(series: ScanSeries) -> OctSeries:
+def analyse_series(series: ScanSeries[RnflScan]) -> OctSeries:
     scans = tuple(summarise_scan(scan) for scan in series.scans)
     regions = tuple(region for region in NAMES if any(region in scan.means_um for scan in scans))
-    years = np.array([years_between(scans[0].date, scan.date) for scan in scans])
-    um = np.array([[scan.means_um.get(region, np.nan) for region in regions] for scan in scans])
-    um = um.reshape(len(scans), len(regions))
-    trends = _trends(regions, years, um)
+    years = years_from_first([scan.date for scan in scans])
+    um = thickness_table([scan.means_um for scan in scans], regions)
+    ageing = np.array([norms.ageing_um_a_year(region) for region in regions])
+    trends = region_trends(regions, fit_lines(years, um), ageing)
     floor = norms.floor_um(series.device)
     recent = [scan.means_um["g"] for scan in scans if "g" in scan.means_um][-2:]
     return OctSeries(
@@ -154,4 +124,8 @@ def analyse_series(series: ScanSeries) -> OctSeries:
 
 
 def analyse_scans(record: EyeRecord) -> OctAnalysis:
-    return OctAnalysis(series=tuple(map(analyse_series, split_series(record.scans, record.baselines))))
+    """Sort an eye's RNFL and macular scans into series, and fit their trends."""
+    return OctAnalysis(
+        series=tuple(map(analyse_series, split_series(record.scans, record.baselines))),
+        macula=gcipl_series(record.macula_scans, record.baselines),
+    )

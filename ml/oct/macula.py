@@ -2,13 +2,15 @@
 
 import datetime as dt
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ml.exams import MaculaScan, RnflScan, years_between
+from ml.exams import MaculaScan, years_from_first
+from ml.lines import fit_lines
+from ml.oct.norms import GCIPL_AGEING_UM_A_YEAR
 from ml.oct.series import ScanSeries, split_series
-from ml.oct.trends import fit_lines
+from ml.oct.trends import Trend, region_trends, thickness_table
 
 NAMES = {
     "g": "average",
@@ -22,14 +24,6 @@ NAMES = {
 }
 
 
-@dataclass(frozen=True)
-class GciplRate:
-    um_a_year: float
-    low: float  # 95% interval
-    high: float
-    intercept_um: float  # on the series' first date
-
-
 @dataclass(frozen=True, kw_only=True)
 class GciplSeries:
     device: str
@@ -39,45 +33,27 @@ class GciplSeries:
     regions: tuple[str, ...]
     years: np.ndarray
     um: np.ndarray  # (scans, regions), NaN where missing
-    rates: dict[str, GciplRate]  # empty under three scans
+    rates: dict[str, Trend]  # empty under three scans
 
 
-def _stand_in(number: int, scan: MaculaScan) -> RnflScan:
-    """Macular scans fall into series by the same rules as circle scans."""
-    shared = ("eye", "date", "time", "excluded", "device", "quality", "unusable")
-    return RnflScan(key=number, sectors_um=scan.gcipl_um, **{name: getattr(scan, name) for name in shared})
-
-
-def _series(found: ScanSeries, scans: list[MaculaScan]) -> GciplSeries:
-    used = tuple(scans[scan.key or 0] for scan in found.scans)
-    left_out = tuple((scans[scan.key or 0], reason) for scan, reason in found.left_out)
-    regions = tuple(r for r in NAMES if any(r in scan.gcipl_um for scan in (*used, *dict(left_out))))
-    years = np.array([years_between(used[0].date, scan.date) for scan in used])
-    um = np.array([[scan.gcipl_um.get(r, np.nan) for r in regions] for scan in used]).reshape(
-        len(used), len(regions)
-    )
-    lines = fit_lines(years, um)
-    rates = {
-        region: GciplRate(float(slope), float(slope - margin), float(slope + margin), float(start))
-        for region, slope, margin, start in zip(
-            regions, lines.slope, lines.margin, lines.intercept, strict=True
-        )
-        if np.isfinite(slope)
-    }
+def _analyse(series: ScanSeries[MaculaScan]) -> GciplSeries:
+    every = (*series.scans, *dict(series.left_out))
+    regions = tuple(region for region in NAMES if any(region in scan.gcipl_um for scan in every))
+    years = years_from_first([scan.date for scan in series.scans])
+    um = thickness_table([scan.gcipl_um for scan in series.scans], regions)
     return GciplSeries(
-        device=found.device,
-        current=found.current,
-        scans=used,
-        left_out=left_out,
+        device=series.device,
+        current=series.current,
+        scans=series.scans,
+        left_out=series.left_out,
         regions=regions,
         years=years,
         um=um,
-        rates=rates,
+        rates=region_trends(regions, fit_lines(years, um), np.full(len(regions), GCIPL_AGEING_UM_A_YEAR)),
     )
 
 
-def gcipl_series(scans: Sequence[MaculaScan], baselines: Sequence[dt.date] = ()) -> list[GciplSeries]:
-    """One for each device and baseline period, the one with the newest usable scan last."""
-    measured = [scan for scan in scans if scan.gcipl_um]
-    stand_ins = (_stand_in(number, scan) for number, scan in enumerate(measured))
-    return [_series(found, measured) for found in split_series(stand_ins, baselines)]
+def gcipl_series(scans: Sequence[MaculaScan], baselines: Sequence[dt.date] = ()) -> tuple[GciplSeries, ...]:
+    """One series for each device and baseline period, the one with the newest usable scan last."""
+    measured = (replace(scan, grids_um={}) for scan in scans if scan.gcipl_um)  # results need no grids
+    return tuple(map(_analyse, split_series(measured, baselines)))

@@ -16,6 +16,7 @@ AGEING_UM_A_YEAR = -0.54  # global mean of followed healthy eyes (Wu 2017)
 AGEING_SD = 0.23
 SPECTRALIS_FLOOR_UM = 49.2  # global mean (Mwanza 2015)
 CIRRUS_FLOOR_UM = 57.0
+GCIPL_AGEING_UM_A_YEAR = -0.32  # followed healthy eyes, Cirrus (Leung 2013)
 
 Band = Literal["within", "borderline", "outside"]
 Z_5_PERCENT, Z_1_PERCENT = -1.645, -2.326

@@ -4,49 +4,59 @@ import datetime as dt
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import groupby
+from typing import Generic, TypeVar
 
-from ml.exams import RnflScan
+from ml.exams import MaculaScan, RnflScan
+
+Scan = TypeVar("Scan", RnflScan, MaculaScan)
 
 SAME_CIRCLE_MM = 0.04  # rounding only: a circle 0.1 mm wider reads about 2 um thinner
 
 
 @dataclass(frozen=True)
-class ScanSeries:
+class ScanSeries(Generic[Scan]):
     device: str
     circle_mm: float | None
     period_start: dt.date | None  # the clinician's baseline that opened this period
     current: bool  # in the newest baseline period
-    scans: tuple[RnflScan, ...]  # by date; the first is the baseline
-    left_out: tuple[tuple[RnflScan, str], ...]  # with the reason
+    scans: tuple[Scan, ...]  # by date; the first is the baseline
+    left_out: tuple[tuple[Scan, str], ...]  # with the reason
 
 
-def same_circle(one: RnflScan, other: RnflScan) -> bool:
-    """An unstated device or circle matches only another unstated one."""
+def _circle_mm(scan: RnflScan | MaculaScan) -> float | None:
+    return scan.circle_mm if isinstance(scan, RnflScan) else None
+
+
+def same_circle(one: Scan, other: Scan) -> bool:
+    """Whether two scans share device and circle. An unstated one matches only another unstated one."""
     if one.device.strip().casefold() != other.device.strip().casefold():
         return False
-    if one.circle_mm is None or other.circle_mm is None:
-        return one.circle_mm == other.circle_mm
-    return abs(one.circle_mm - other.circle_mm) <= SAME_CIRCLE_MM
+    one_mm, other_mm = _circle_mm(one), _circle_mm(other)
+    if one_mm is None or other_mm is None:
+        return one_mm == other_mm
+    return abs(one_mm - other_mm) <= SAME_CIRCLE_MM
 
 
-def why_unusable(scan: RnflScan) -> str:
+def why_unusable(scan: RnflScan | MaculaScan) -> str:
+    """Why the scan can join no series, or ""."""
     if scan.excluded:
         return f"Left out by a clinician: {scan.excluded}"
-    if scan.unusable:
+    if isinstance(scan, MaculaScan) or scan.unusable:
         return scan.unusable
     if scan.profile_um is None and scan.clock_hours_um is None and not (scan.sectors_um or scan.quadrants_um):
         return "It has no nerve fibre layer measurements."
     return ""
 
 
-def _merit(scan: RnflScan) -> tuple[bool, bool, float, dt.time, float]:
+def _merit(scan: RnflScan | MaculaScan) -> tuple[bool, bool, float, dt.time, float]:
     """The last term only makes the choice independent of the order in which scans arrived."""
-    has_profile, has_all = scan.profile_um is not None, len(scan.sectors_um) >= 6
+    has_profile = isinstance(scan, RnflScan) and scan.profile_um is not None
+    means = scan.sectors_um if isinstance(scan, RnflScan) else scan.gcipl_um
     time = scan.time or dt.time.min
-    return has_profile, has_profile or has_all, scan.quality or 0, time, sum(scan.sectors_um.values())
+    return has_profile, has_profile or len(means) >= 6, scan.quality or 0, time, sum(means.values())
 
 
-def _select(scans: list[RnflScan], start: dt.date | None, current: bool) -> ScanSeries:
+def _select(scans: list[Scan], start: dt.date | None, current: bool) -> ScanSeries[Scan]:
     used, left_out = [], []
     for _, group in groupby(scans, key=lambda scan: scan.date):
         day = [(scan, why_unusable(scan)) for scan in group]
@@ -54,12 +64,12 @@ def _select(scans: list[RnflScan], start: dt.date | None, current: bool) -> Scan
         if best is not None:
             used.append(best)
         left_out += [(s, why or "Another scan of that day is used.") for s, why in day if s is not best]
-    return ScanSeries(scans[0].device, scans[0].circle_mm, start, current, tuple(used), tuple(left_out))
+    return ScanSeries(scans[0].device, _circle_mm(scans[0]), start, current, tuple(used), tuple(left_out))
 
 
-def split_series(scans: Iterable[RnflScan], baselines: Sequence[dt.date] = ()) -> list[ScanSeries]:
+def split_series(scans: Iterable[Scan], baselines: Sequence[dt.date] = ()) -> list[ScanSeries[Scan]]:
     """Every series of one eye, the one with the newest usable scan last."""
-    groups: list[tuple[dt.date | None, list[RnflScan]]] = []
+    groups: list[tuple[dt.date | None, list[Scan]]] = []
     for scan in sorted(scans, key=lambda scan: (scan.date, scan.time or dt.time.min)):
         start = max((day for day in baselines if day <= scan.date), default=None)
         for period, members in groups:

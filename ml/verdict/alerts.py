@@ -11,6 +11,7 @@ from ml.fields.sudden import LOOK_BACK, sudden_drop
 from ml.verdict.anatomy import FIELD_NAMES, anatomy
 from ml.verdict.course import Course
 from ml.verdict.results import Alert
+from ml.verdict.wording import count_of
 
 SECTOR_DROP_DB = 10.0
 FIXATION_DEGREES = 5.0
@@ -78,7 +79,7 @@ def _near_fixation(course: Course) -> Alert | None:
     new = len(deviation) > 1 and (now & (deviation[0, central] > 0.4 * FIXATION_LOSS_DB)).sum() >= needed
     field = course.series.fields[-1]
     text = (
-        f"{'New loss' if new else 'Loss'} near fixation: {count} point{'s' * (count > 1)} within 5°, "
+        f"{'New loss' if new else 'Loss'} near fixation: {count_of(count, 'point')} within 5°, "
         f"down by up to {-deviation[-1, central].min():.0f} dB."
     )
     if course.series.kind.grid == "24-2":

@@ -25,6 +25,7 @@ class Rate:
     per_year: float
     low: float
     high: float
+    measure: str  # a key of `ml.verdict.measures.MEASURES`
     unit: Literal["dB", "µm"]
     series: str  # such as "24-2" or "Spectralis RNFL"
     tests: int
@@ -51,7 +52,8 @@ class Evidence:
     """One current series' part in the verdict."""
 
     series: str
-    kind: Literal["field", "rnfl"]
+    kind: str  # its measure: a key of `ml.verdict.measures.MEASURES`
+    of_vision: bool  # from fields, not from OCT
     tests: int
     newest: dt.date
     change_p: float | None  # this series alone; None with under three tests
@@ -97,6 +99,17 @@ class SectorRates:
     deviation_db: float | None  # mean total deviation in the newest field
     rnfl: Rate | None
     thickness_um: float | None  # in the newest scan
+
+
+@dataclass(frozen=True, kw_only=True)
+class Period:
+    """The time between two changes of treatment. A test on the day of a change counts as before it."""
+
+    label: str  # such as "After trabeculectomy"
+    start: dt.date | None
+    end: dt.date | None
+    rates: dict[str, Rate]  # by measure, for those with three tests in the period
+    mean_pressure: float | None
 
 
 @dataclass(frozen=True, kw_only=True)

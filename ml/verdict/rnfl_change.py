@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from ml.exams import SECTORS
+from ml.lines import fit_lines
 from ml.oct.analysis import OctSeries
 from ml.oct.norms import AGEING_SD, AGEING_UM_A_YEAR, ageing_um_a_year
 from ml.oct.sectors import QUADRANTS
@@ -37,10 +38,8 @@ def _beyond_ageing(years: np.ndarray, um: np.ndarray, ageing: np.ndarray, ageing
     Healthy eyes age at different rates. While a slope is imprecise its error hides that; as it sharpens, the
     allowance grows so that a slope at the alarm is ALARM_Z standard deviations out on both counts together.
     """
-    um, spread = um - um.mean(axis=0), years @ years
-    residuals = um - np.outer(years, years @ um / spread)
-    error = np.sqrt((residuals**2).sum(axis=0).mean() / (len(years) - 2) / spread)
-    um = um - np.outer(years, ageing - ALARM_Z * (np.hypot(error, ageing_sd) - error))
+    error = np.sqrt(np.mean(fit_lines(years, um).error ** 2))
+    um = um - um.mean(axis=0) - np.outer(years, ageing - ALARM_Z * (np.hypot(error, ageing_sd) - error))
     squares, freedom = (um**2).sum(axis=0), len(years) - 1
     variance = (squares + PRIOR_SCANS * np.median(squares) / freedom) / (freedom + PRIOR_SCANS)
     return um / np.sqrt(variance + LEAST_NOISE_UM**2 / um.shape[1])

@@ -23,7 +23,7 @@ def next_test(record: EyeRecord, verdict: Verdict, forecast: Forecast | None) ->
         if tried := [exam.date for exam in (*record.fields, *record.scans) if exam.date >= baseline]:
             return _months_after(max(tried), 1, "To repeat a test that could not be used.")
         return _months_after(baseline, 3, "To set new baselines.") if record.baselines else None
-    since = max((e.newest for e in verdict.evidence if e.kind == "field"), default=verdict.newest)
+    since = max((e.newest for e in verdict.evidence if e.of_vision), default=verdict.newest)
     after = partial(_months_after, since)
 
     kinds = {alert.kind for alert in verdict.warnings if alert.date == since}

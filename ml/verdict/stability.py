@@ -5,16 +5,11 @@ from dataclasses import dataclass
 
 from ml.exams import years_between
 from ml.fields.method import MIN_FIELDS, p_text
-from ml.oct.analysis import OctSeries
-from ml.verdict.anatomy import FIELD_NAMES
-from ml.verdict.evidence import Strand
 from ml.verdict.looks import SINGLE_LOOK
-from ml.verdict.rates import RULED_OUT_DB, open_sectors
+from ml.verdict.measures.protocol import MeasuredSeries
 from ml.verdict.results import Basis
-from ml.verdict.wording import count_of, listed
-
-STALE_YEARS = 2.0
-RULED_OUT_UM = -1.0  # a year beyond ageing, globally; twice that in a sector
+from ml.verdict.ruling_out import STALE_YEARS
+from ml.verdict.wording import count_of
 
 
 @dataclass(frozen=True)
@@ -23,97 +18,48 @@ class Doubt:
     why: str
 
 
-def doubt(strands: list[Strand], change_p: float | None, operations: tuple[dt.date, ...]) -> Doubt | None:
+def doubt(
+    counted: list[MeasuredSeries], change_p: float | None, operations: tuple[dt.date, ...]
+) -> Doubt | None:
     """Why `no_change` cannot be said, or None if it can."""
-    if not strands:
+    if not counted:
         return Doubt("no_tests", "There is no usable field or scan in this period.")
-    fields = [strand for strand in strands if strand.course]
-    if fields and all(strand.evidence.at_floor for strand in fields):
+    fields = [series for series in counted if series.measure.of_vision]
+    if fields and all(series.at_floor for series in fields):
         return Doubt("floor", "The field is at the floor, where further loss cannot be measured.")
-    if spanned := [day for day in operations if day >= min(strand.dates[0] for strand in strands)]:
+    if spanned := [day for day in operations if day >= min(series.dates[0] for series in counted)]:
         return Doubt(
             "operation",
             f"Nobody has yet decided whether the operation of {max(spanned):%d %b %Y} needs new baselines.",
         )
-    newest = max(strand.evidence.newest for strand in strands)
-    found = _field_doubt(fields, newest) if fields else _scan_doubt(strands, newest)
-    if found is None and (p := min(change_p or 1.0, *(strand.p for strand in strands))) < SINGLE_LOOK:
-        return Doubt(
-            "not_ruled_out", f"There is a hint of decline ({p_text(p)}) that further tests must settle."
-        )
-    return found
-
-
-def _established(strands: list[Strand], newest: dt.date) -> list[Strand]:
-    return [
-        strand
-        for strand in strands
-        if strand.evidence.tests >= MIN_FIELDS
-        and not strand.evidence.at_floor
-        and years_between(strand.evidence.newest, newest) <= STALE_YEARS
-    ]
-
-
-def _too_few(strands: list[Strand], noun: str) -> Doubt:
-    latest = max(
-        strands, key=lambda s: (not s.evidence.at_floor, s.evidence.newest, s.evidence.tests)
-    ).evidence
-    if latest.tests >= MIN_FIELDS:
-        return Doubt(
-            "few_tests", f"The newest {noun} dates from {latest.newest:%b %Y}: too old to rule out loss."
-        )
-    return Doubt(
-        "few_tests",
-        f"With {count_of(latest.tests, f'comparable {noun}')}, loss cannot be ruled out: it takes five.",
-    )
-
-
-def _field_doubt(fields: list[Strand], newest: dt.date) -> Doubt | None:
-    established = _established(fields, newest)
-    if not established:
-        return _too_few(fields, "field")
-    for strand in fields:
-        rate, label = strand.evidence.rate, strand.evidence.series
-        if strand not in established:
-            if rate and rate.per_year <= RULED_OUT_DB:
-                return Doubt(
-                    "not_ruled_out", f"The {label} fields change by {rate}, so loss is not ruled out."
-                )
-        elif rate is None or rate.low <= RULED_OUT_DB:
-            measured = f": the {label} fields change by {rate}" if rate else ""
-            return Doubt("not_ruled_out", f"A loss of 1 dB a year is not yet ruled out{measured}.")
-        elif strand.course:
-            tested = strand.course.series.fields
-            if len(tested) < MIN_FIELDS or years_between(tested[-1].date, newest) > STALE_YEARS:
-                return Doubt(
-                    "not_ruled_out", "MD holds, but local loss cannot be ruled out without thresholds."
-                )
-            if sectors := open_sectors(strand.course):
-                where = listed([FIELD_NAMES[name] for name in sectors])
-                place = f"in the {where} field" if len(sectors) < 4 else "sector by sector"
-                return Doubt(
-                    "not_ruled_out", f"MD holds, but a loss of 1 dB a year is not yet ruled out {place}."
-                )
-    return None
-
-
-def _thinning_ruled_out(scans: OctSeries) -> bool:
-    return "g" in scans.trends and all(
-        trend.low - trend.ageing_um_a_year > RULED_OUT_UM * (1 if region == "g" else 2)
-        for region, trend in scans.trends.items()
-    )
-
-
-def _scan_doubt(strands: list[Strand], newest: dt.date) -> Doubt | None:
-    if all(strand.evidence.at_floor for strand in strands):
+    if all(series.at_floor for series in counted):
         return Doubt(
             "floor", "There are no fields, and the RNFL is at the floor, where loss cannot be measured."
         )
-    established = _established(strands, newest)
-    if not established:
-        return _too_few(strands, "scan")
-    if all(strand.scans and _thinning_ruled_out(strand.scans) for strand in established):
-        return None
-    return Doubt(
-        "not_ruled_out", "There are no fields, and the scans do not yet rule out thinning beyond ageing."
-    )
+
+    deciding, newest = fields or counted, max(series.dates[-1] for series in counted)
+    if not any(_is_established(series, newest) for series in deciding):
+        return _too_few(deciding)
+    for series in deciding:
+        if why := series.why_loss_is_possible(_is_established(series, newest), newest):
+            return Doubt("not_ruled_out", why)
+    if (p := min(change_p or 1.0, *(series.p for series in counted))) < SINGLE_LOOK:
+        return Doubt(
+            "not_ruled_out", f"There is a hint of decline ({p_text(p)}) that further tests must settle."
+        )
+    return None
+
+
+def _is_established(series: MeasuredSeries, newest: dt.date) -> bool:
+    recent = years_between(series.dates[-1], newest) <= STALE_YEARS
+    return recent and len(series.dates) >= MIN_FIELDS and not series.at_floor
+
+
+def _too_few(deciding: list[MeasuredSeries]) -> Doubt:
+    latest = max(deciding, key=lambda series: (not series.at_floor, series.dates[-1], len(series.dates)))
+    noun, tests = latest.measure.noun, len(latest.dates)
+    if tests >= MIN_FIELDS:
+        why = f"The newest {noun} dates from {latest.dates[-1]:%b %Y}: too old to rule out loss."
+    else:
+        why = f"With {count_of(tests, f'comparable {noun}')}, loss cannot be ruled out: it takes five."
+    return Doubt("few_tests", why)

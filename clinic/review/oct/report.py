@@ -42,12 +42,10 @@ def context_for(
 ) -> dict[str, Any]:
     standing = progression.standing(eye)
     context: dict[str, Any] = {"patient": eye.patient, "eye": eye, "standing": standing}
-    if scans := values_of(eye, "macula"):
-        found = macula.gcipl_series(scans, [baseline.date for baseline in eye.baselines.all()])
-        context["maculas"] = [_gcipl(series) for series in reversed(found)]
     if standing.state != "current":
         return context
     analysis = standing.value.oct
+    context["maculas"] = [_gcipl(series) for series in reversed(analysis.macula)]
     if not analysis.series:
         return context | {"standing": Standing("none")}
     values = {value.key: value for value in values_of(eye, "rnfl")}

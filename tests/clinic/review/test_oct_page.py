@@ -72,13 +72,17 @@ def test_a_failed_real_scan_is_shown_with_its_reason_and_no_normal_colours(
     assert "Not used" in html and "oct-bscan" in html and rnfl_scans.BAND_FILLS["within"] not in html
 
 
-def test_macular_values_alone_get_a_rate_without_the_unusable_scan(patient_with, signed_in, yearly_dates):
+def test_macular_values_alone_get_a_rate_without_the_unusable_scan(
+    patient_with, work, signed_in, yearly_dates
+):
     scans = [
         MaculaScan(eye="OS", date=day, device="Cirrus", gcipl_um={"g": 80 - 2 * i})
         for i, day in enumerate(yearly_dates)
     ]
     scans[2] = replace(scans[2], gcipl_um={"g": 20}, unusable="Signal strength 3.")
-    html = html_of(signed_in("clinician"), patient_with(scans).eyes.get(side="OS"))
+    patient = patient_with(scans)
+    work()
+    html = html_of(signed_in("clinician"), patient.eyes.get(side="OS"))
     assert "<b>−2.00</b>" in html and "Signal strength 3." in html and "Average GCIPL thickness" in html
 
 

@@ -67,7 +67,7 @@ def test_rates_before_and_after_treatment(patient_with, fields, work, overview):
     work("today")
     page = overview(patient)
     before, after = page.context["summary"].by_side["OD"].periods
-    assert before.field.per_year < -0.8 < -0.4 < after.field.per_year
+    assert before.rates["field"].per_year < -0.8 < -0.4 < after.rates["field"].per_year
     assert (before.mean_pressure, after.mean_pressure, after.label) == (25, 14, "After <i>Timolol</i>, SLT")
     words = "".join(ElementTree.fromstring(page.context["columns"][0]["timeline"]).itertext())
     assert all(word in words for word in ("<i>Timolol</i>", "SLT", "target 12", "dB/y"))

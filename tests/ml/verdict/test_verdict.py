@@ -11,7 +11,6 @@ from ml.simulation.fields import COURSES, Course
 from ml.verdict import looks
 from ml.verdict.analysis import EyeAnalysis
 from ml.verdict.anatomy import sector_of
-from ml.verdict.rates import rate_between
 from tests.ml.verdict.eyes import START, analysis, changed, fields, scans, verdict, visits
 
 
@@ -187,10 +186,14 @@ def test_a_new_baseline_keeps_the_earlier_rate():
 
 def test_rates_before_and_after_treatment():
     day = visits(16)[8]
-    result = analysis(fields(Course(diffuse_rate_db=2, slows_on=day, slows_to=0), 16)).fields
-    before, after = rate_between(result, None, day), rate_between(result, day, None)
-    assert before.low < -2 < before.high and after.low < 0 < after.high
-    assert rate_between(result, day, day + dt.timedelta(200)) is None
+    tests = fields(Course(diffuse_rate_db=2, slows_on=day, slows_to=0), 16)
+    changes = (START, "timolol"), (day, "SLT"), (day + dt.timedelta(200), "stopping timolol")
+    pressures = (START, 26), (day, 24), (visits(16)[-1], 14)
+    before, after = analysis(tests, scans(16), treatment_changes=changes, pressures=pressures).periods
+    assert (before.label, after.label) == ("Before SLT", "After SLT, stopping timolol")
+    assert before.rates["field"].low < -2 < before.rates["field"].high
+    assert after.rates["field"].low < 0 < after.rates["field"].high
+    assert (before.rates["rnfl"].tests, before.mean_pressure, after.mean_pressure) == (9, 25, 14)
 
 
 def test_a_newer_field_that_was_left_out_is_mentioned():

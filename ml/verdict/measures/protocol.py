@@ -1,0 +1,101 @@
+"""What the verdict asks of a measure. It knows fields and scans only through these two classes."""
+
+import datetime as dt
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+from ml.oct.analysis import OctAnalysis
+from ml.verdict.course import Course
+from ml.verdict.permutation import Test
+from ml.verdict.place import Place
+from ml.verdict.results import Alert, Evidence, Rate
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Sources:
+    """The eye's exams, already sorted into series."""
+
+    courses: Sequence[Course]
+    oct: OctAnalysis
+
+
+@dataclass(frozen=True, kw_only=True)
+class Measure:
+    """Something that is measured again and again, and falls as glaucoma worsens."""
+
+    name: str  # stored in `Rate.measure` and `Evidence.kind`
+    title: str
+    noun: str  # one test of it: "field" or "scan"
+    unit: Literal["dB", "µm"]
+    of_vision: bool  # not of structure. Where an eye has such tests, only they can rule out loss
+    find_series: Callable[[Sources], Sequence["MeasuredSeries"]]  # the newest baseline period's first
+
+
+class MeasuredSeries(ABC):
+    """Comparable tests of one measure in one baseline period."""
+
+    measure: Measure
+    label: str  # such as "24-2 SITA" or "Spectralis RNFL"
+    dates: Sequence[dt.date]  # in order, and never empty
+    current: bool  # in the newest baseline period
+    at_floor: bool
+
+    @abstractmethod
+    def rate(self, start: dt.date = dt.date.min, end: dt.date = dt.date.max) -> Rate | None:
+        """The overall rate from `start` to `end`, both included. None under three tests."""
+
+    @abstractmethod
+    def test_change(self) -> Test | None:
+        """The test of decline beyond noise and ageing. None under three tests."""
+
+    @abstractmethod
+    def is_fast(self) -> bool:
+        """Whether its rate, if real, is too fast to wait for more tests."""
+
+    @abstractmethod
+    def place(self, warnings: Sequence[Alert]) -> Place:
+        """Where it declines most."""
+
+    @abstractmethod
+    def why_loss_is_possible(self, established: bool, newest: dt.date) -> str:
+        """Why it keeps the eye from `no_change`, or "".
+
+        `established`: it is long and recent enough to rule out loss. `newest` dates the eye's last test.
+        """
+
+    @abstractmethod
+    def counted(self) -> str:
+        """Its tests as a sentence's subject, such as "8 fields (24-2 SITA)"."""
+
+    def local_loss(self) -> str:
+        """A sentence on loss that is suspect even if the test of change is quiet, or ""."""
+        return ""
+
+    def qualifiers(self) -> list[str]:
+        """Sentences to show under the verdict."""
+        floor = f"The {self.label} series is at its floor, so its rate understates any loss."
+        return [floor] if self.at_floor else []
+
+    @cached_property
+    def test(self) -> Test | None:
+        return self.test_change()
+
+    @property
+    def p(self) -> float:
+        return self.test.p if self.test else 1.0
+
+    @cached_property
+    def evidence(self) -> Evidence:
+        return Evidence(
+            series=self.label,
+            kind=self.measure.name,
+            of_vision=self.measure.of_vision,
+            tests=len(self.dates),
+            newest=self.dates[-1],
+            change_p=self.test.p if self.test else None,
+            rate=self.rate(),
+            at_floor=self.at_floor,
+        )

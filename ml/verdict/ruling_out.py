@@ -1,0 +1,89 @@
+"""Which rates of loss one series can rule out."""
+
+import datetime as dt
+
+import numpy as np
+from scipy.special import stdtrit
+
+from ml.exams import SECTORS, years_between
+from ml.fields.method import MIN_FIELDS
+from ml.fields.retest import noise_db
+from ml.lines import fit_lines
+from ml.oct.analysis import OctSeries
+from ml.verdict.anatomy import FIELD_NAMES, anatomy
+from ml.verdict.course import RELIABLE_DB, Course
+from ml.verdict.permutation import LONG_SERIES
+from ml.verdict.results import Rate
+from ml.verdict.wording import listed
+
+STALE_YEARS = 2.0
+RULED_OUT_UM = -1.0  # a year beyond ageing, globally; twice that in a sector
+RULED_OUT_DB = -1.0  # a year
+RULE_OUT_CONFIDENCE = 0.9  # one-sided, in each sector; all six must pass
+SOUND_DB = 20.0
+PRIOR_FIELDS = 6
+LEARNING_DB = 1.5
+RECENT_FIELDS = 8
+
+
+def _fastest_plausible(years: np.ndarray, db: np.ndarray, sectors: np.ndarray) -> np.ndarray:
+    """Each sector's lower confidence limit, with its points weighted by their precision.
+
+    The variance is the sector's own, steadied by what this eye's noise elsewhere predicts for it.
+    """
+    lines, freedom = fit_lines(years, db), len(years) - 2
+    slopes, residuals = lines.slope, lines.residuals
+    depth = db.mean(axis=0)
+    # Near the floor a point looks steady only because it cannot fall.
+    precision = np.clip(depth / RELIABLE_DB, 0, 1) ** 2 / noise_db(np.maximum(depth, 10)) ** 2 + 1e-9
+    weights = sectors * precision[:, None]
+    total = weights.sum(axis=0) + 1e-12
+    own = ((residuals @ weights / total) ** 2).sum(axis=0) / freedom
+    shared = residuals @ precision / precision.sum()
+    scatter = ((residuals - shared[:, None]) ** 2 @ precision).sum() / freedom / max(1, (depth >= 10).sum())
+    predicted = shared @ shared / freedom + scatter / total
+    variance = (freedom * own + PRIOR_FIELDS * predicted) / (freedom + PRIOR_FIELDS)
+    margin = stdtrit(freedom + PRIOR_FIELDS / 2, RULE_OUT_CONFIDENCE) * np.sqrt(variance / lines.spread[0])
+    return slopes @ weights / total - margin
+
+
+def open_sectors(course: Course) -> tuple[str, ...]:
+    """The sectors in which a loss of 1 dB a year is not ruled out. Needs five fields."""
+    years, db, sectors = course.series.years, course.most_loss_db, anatomy(course.series.xy).sectors
+    depth, counts = db.mean(axis=0), np.maximum(sectors.sum(axis=0), 1)
+    measurable = (depth @ sectors / counts >= RELIABLE_DB) | ((depth >= SOUND_DB) @ sectors >= 3)
+    still_open = measurable & (_fastest_plausible(years, db, sectors) <= RULED_OUT_DB)
+    if db[1:3].mean(axis=1).min() - db[0].mean() >= LEARNING_DB:  # a poor first attempt flattens the line
+        still_open |= measurable & (_fastest_plausible(years[1:], db[1:], sectors) <= RULED_OUT_DB)
+    # Damaged points weigh little above, so each sector's plain mean must agree, lately as well as overall.
+    for first in {0, len(years) - RECENT_FIELDS if len(years) > LONG_SERIES else 0}:
+        lines = fit_lines(years[first:], db[first:] @ sectors / counts)
+        limit = np.where(measurable, RULED_OUT_DB, RULED_OUT_DB * 0.8)
+        still_open |= (lines.slope <= limit) & (lines.slope < -(2 if first else 1) * lines.error)
+    return tuple(name for name, flagged in zip(SECTORS, still_open, strict=True) if flagged)
+
+
+def why_field_loss_is_possible(course: Course, rate: Rate | None, established: bool, newest: dt.date) -> str:
+    """Why these fields do not rule out a loss of 1 dB a year, or "". A short series need only not show it."""
+    label, tested = course.series.kind.label, course.series.fields
+    if not established:
+        falls = rate and rate.per_year <= RULED_OUT_DB
+        return f"The {label} fields change by {rate}, so loss is not ruled out." if falls else ""
+    if rate is None or rate.low <= RULED_OUT_DB:
+        measured = f": the {label} fields change by {rate}" if rate else ""
+        return f"A loss of 1 dB a year is not yet ruled out{measured}."
+    if len(tested) < MIN_FIELDS or years_between(tested[-1].date, newest) > STALE_YEARS:
+        return "MD holds, but local loss cannot be ruled out without thresholds."
+    if sectors := open_sectors(course):
+        where = listed([FIELD_NAMES[name] for name in sectors])
+        place = f"in the {where} field" if len(sectors) < 4 else "sector by sector"
+        return f"MD holds, but a loss of 1 dB a year is not yet ruled out {place}."
+    return ""
+
+
+def thinning_ruled_out(scans: OctSeries) -> bool:
+    """Whether every region's interval excludes thinning well beyond ageing."""
+    return "g" in scans.trends and all(
+        trend.low - trend.ageing_um_a_year > RULED_OUT_UM * (1 if region == "g" else 2)
+        for region, trend in scans.trends.items()
+    )
