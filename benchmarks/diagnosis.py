@@ -54,5 +54,5 @@ def cases(size: str) -> Iterator[Case]:
 
     stored = make_patient(eye.exams, simulated=True).eyes.get(side="OS")
     jobs.run_pending()
-    page = partial(client("clinician").get, reverse("diagnosis:report", args=[stored.pk]))
+    page = partial(client("clinician").get, reverse("review:diagnosis", args=[stored.pk]))
     yield Case("Diagnosis page", "page", f"6 pictures, {count} scans", page, 1)

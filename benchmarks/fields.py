@@ -18,7 +18,7 @@ from benchmarks.harness import Case, client
 from clinic.analysis import jobs
 from clinic.readers.contents import Identity, Reading
 from clinic.readers.exam_table import write_exam_table
-from clinic.review.fields.models import CohortSummary
+from clinic.review.models import CohortSummary
 from ml.exams import EyeRecord, Field
 from ml.fields.analysis import analyse_fields
 from ml.simulation.fields import COURSES, simulate_fields
@@ -100,16 +100,18 @@ def page_cases(size: str) -> Iterator[Case]:
         make_patient(fields)
     jobs.run_pending()
     described = f"{FIELDS_ON_PAGE[size]} fields"
-    yield Case("Field report", "page", described, page(reverse("fields:report", args=[eye.pk])), 1)
-    yield Case("Single field", "page", described, page(reverse("fields:test", args=[eye.exams.last().pk])), 1)
+    yield Case("Field report", "page", described, page(reverse("review:field_report", args=[eye.pk])), 1)
+    yield Case(
+        "Single field", "page", described, page(reverse("review:field_test", args=[eye.exams.last().pk])), 1
+    )
 
     def summarise() -> None:
         CohortSummary.objects.all().delete()
-        clinician.get(reverse("fields:cohort"))
+        clinician.get(reverse("review:cohort"))
         jobs.run_pending()
 
     yield Case("Cohort summary, by the worker", "library", f"{EYES[size]} eyes", summarise, repeat=1)
-    yield Case("Cohort", "page", f"{EYES[size]} eyes", page(reverse("fields:cohort")), 1)
+    yield Case("Cohort", "page", f"{EYES[size]} eyes", page(reverse("review:cohort")), 1)
 
 
 def cases(size: str) -> Iterator[Case]:

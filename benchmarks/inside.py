@@ -117,8 +117,8 @@ def fill(count: int, analysed: int) -> list[list[str]]:
         [
             reverse("review:worklist"),
             reverse("review:overview", args=[patient.key]),
-            *(reverse("fields:report", args=[eye.pk]) for eye in patient.eyes.all()),
-            reverse("oct:report", args=[patient.eyes.first().pk]),
+            *(reverse("review:field_report", args=[eye.pk]) for eye in patient.eyes.all()),
+            reverse("review:oct_report", args=[patient.eyes.first().pk]),
         ]
         for patient in review.fill(count, analysed)
     ]

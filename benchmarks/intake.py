@@ -104,7 +104,7 @@ def _upload_to_result(people: Iterator[list[bytes]]) -> None:
     jobs.run_pending("today")
     assert b"Imported" in client("technician").get(address).content
     eye = Exam.objects.latest("pk").eye
-    assert client("clinician").get(reverse("fields:report", args=[eye.pk])).status_code == 200
+    assert client("clinician").get(reverse("review:field_report", args=[eye.pk])).status_code == 200
     _all_analysed()
 
 

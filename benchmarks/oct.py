@@ -64,7 +64,7 @@ def cases(size: str) -> Iterator[Case]:
     eye, browser = make_patient(scans).eyes.get(side="OD"), client("clinician")
     jobs.run_pending()
     for feature, address in (
-        ("OCT report", reverse("oct:report", args=[eye.pk])),
+        ("OCT report", reverse("review:oct_report", args=[eye.pk])),
         ("Grading an eye", reverse("grading:grade", args=[model.question, eye.pk])),
     ):
         yield Case(

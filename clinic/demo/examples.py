@@ -37,31 +37,34 @@ STUDIES = [
         "Field progression",
         "Six methods, their vote and six classifiers, beside every print-out.",
         "fast",
-        "fields:report",
+        "review:field_report",
     ),
     Example(
         "RNFL progression",
         "The overview report, the network's score and its heatmap.",
         "rnfl",
-        "oct:report",
+        "review:oct_report",
         "OS",
     ),
     Example(
         "Diagnosis from OCT maps",
         "The map network, with Grad-CAM over each map.",
         "pictures",
-        "diagnosis:report",
+        "review:diagnosis",
         anchor="oct-maps",
     ),
     Example(
         "Diagnosis from the disc",
         "The BMO and photograph networks, with LIME.",
         "pictures",
-        "diagnosis:report",
+        "review:diagnosis",
         anchor="bmo-disc",
     ),
     Example(
-        "Screening score", "Three published models, and what each term adds.", "pictures", "screening:report"
+        "Screening score",
+        "Three published models, and what each term adds.",
+        "pictures",
+        "review:screening_score",
     ),
 ]
 PATIENTS = [
@@ -83,7 +86,7 @@ PATIENTS = [
 ]
 CLINIC = [
     Example("Worklist", "Who needs a look first.", page="review:worklist"),
-    Example("Cohort", "Correlation maps, agreement between methods, and PCA.", page="fields:cohort"),
+    Example("Cohort", "Correlation maps, agreement between methods, and PCA.", page="review:cohort"),
     Example("Grading", "Grade blind as clinician and clinician2; settle as clinician3.", page="grading:home"),
     Example(
         "Models",

@@ -20,10 +20,10 @@ register.filter(p_text)
 
 DASH = "–"
 EYE_PAGES = {
-    ("fields:report", "Fields"): ["field"],
-    ("oct:report", "OCT"): ["rnfl", "macula"],
-    ("diagnosis:report", "Diagnosis"): ["rnfl", "picture"],
-    ("screening:report", "Screening"): ["Topcon macula"],
+    ("review:field_report", "Fields"): ["field"],
+    ("review:oct_report", "OCT"): ["rnfl", "macula"],
+    ("review:diagnosis", "Diagnosis"): ["rnfl", "picture"],
+    ("review:screening_score", "Screening"): ["Topcon macula"],
 }
 
 

@@ -1,7 +1,7 @@
 from django.conf import settings
 from django.db import models
 
-from clinic.records.models import Eye, Patient
+from clinic.records.models import Exam, Eye, Patient
 from ml.verdict.results import STATE_LABELS
 
 STATES = list(STATE_LABELS.items())
@@ -103,3 +103,66 @@ class PatientRow(models.Model):
 
     def __str__(self) -> str:
         return f"Worklist row of patient {self.pk}"
+
+
+class HeatmapRating(models.Model):
+    """How well one heatmap lay on the defect that one clinician saw in that map."""
+
+    class Agreement(models.TextChoices):
+        EXCELLENT = "excellent"
+        PARTIAL = "partial"
+        NONE = "none"
+
+    exam = models.ForeignKey(Exam, models.CASCADE, related_name="heatmap_ratings")
+    by = models.ForeignKey(settings.AUTH_USER_MODEL, models.PROTECT, related_name="+")
+    version = models.CharField(max_length=40)  # with the digest of the inputs, this names the heatmap
+    digest = models.CharField(max_length=32)
+    agreement = models.CharField(max_length=10, choices=Agreement)
+    rated_at = models.DateTimeField(auto_now=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["exam", "by", "version"], name="one_rating_a_heatmap")]
+
+
+class DayScore(models.Model):
+    """One eye on one day, copied from its result so that a list of thousands needs to decode none."""
+
+    eye = models.ForeignKey(Eye, models.CASCADE, related_name="screening_scores")
+    revision = models.PositiveIntegerField()
+    method_version = models.CharField(max_length=100)
+    date = models.DateField()
+    score = models.PositiveSmallIntegerField(null=True)
+    score_2 = models.PositiveSmallIntegerField(null=True)
+    score_3 = models.PositiveSmallIntegerField(null=True)
+    remarks = models.TextField(blank=True)  # why there is no score, or why it may not apply
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["eye", "date"], name="one_screening_score_a_day")]
+
+
+class EarlyList(models.Model):
+    """A large upload's list straight from its files, for the minutes that making its records takes."""
+
+    batch = models.OneToOneField("intake.Batch", models.CASCADE, related_name="+")
+    # Any one of its files, so that erasing someone in them takes this too.
+    original = models.ForeignKey("records.Original", models.CASCADE, related_name="+")
+    payload = models.BinaryField()  # an `early.Listed`
+
+
+class CohortSummary(models.Model):
+    """The newest `ml.fields.cohort.Cohort`: totals only, nothing about any one patient."""
+
+    version = models.CharField(max_length=20)
+    stamp = models.CharField(max_length=100)  # names the results that it was made from
+    payload = models.BinaryField()
+    created_at = models.DateTimeField(auto_now_add=True)
+
+
+class CohortDot(models.Model):
+    """An eye's place in the summary's principal components. It goes when the eye does."""
+
+    summary = models.ForeignKey(CohortSummary, models.CASCADE, related_name="dots")
+    eye = models.ForeignKey(Eye, models.CASCADE, related_name="+")
+    vote = models.CharField(max_length=12)
+    x = models.FloatField()
+    y = models.FloatField()

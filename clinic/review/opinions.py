@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from django.utils.module_loading import import_string
 
 from clinic.records.models import Eye
-from clinic.review.fields.wording import why_no_events
+from clinic.review.field_wording import why_no_events
 
 if TYPE_CHECKING:
     from ml.fields.analysis import SeriesResult
@@ -32,8 +32,12 @@ class Opinion:
     url: str = ""
 
 
-# Dotted paths of `def opinions(eye, analysis) -> list[Opinion]`, added in `AppConfig.ready`.
-sources: list[str] = []
+sources = [
+    "clinic.review.pages.fields.opinions.for_overview",
+    "clinic.review.pages.oct.opinions.of_network",
+    "clinic.review.pages.diagnosis.report.opinions",
+    "clinic.review.pages.screening_score.opinions",
+]
 
 
 def _series(analysis: "EyeAnalysis") -> list["SeriesResult"]:

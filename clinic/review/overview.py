@@ -14,7 +14,7 @@ from clinic.charts.disc import disc_svg
 from clinic.records import clinical
 from clinic.records.models import Measurement
 from clinic.records.tags import day, number, percent, signed
-from clinic.review.fields.wording import MARKED_FROM, why_no_events
+from clinic.review.field_wording import MARKED_FROM, why_no_events
 from clinic.review.summary import EyeSummary, PatientSummary, Test, link
 from clinic.review.timeline import timelines
 from ml.exams import years_between
@@ -99,7 +99,7 @@ def _figures(summary: EyeSummary, clinic: Clinic) -> list[Figure]:
         caption = f"{ours.stage.capitalize()}, VFI {number(ours.vfi, 0)}%" if ours.stage else "Arcuate's"
         figures.append(Figure(f"{name} deviation", svg, caption, field.url))
     if field and summary.analysis:
-        url = link("fields:report", summary.eye.pk)
+        url = link("review:field_report", summary.eye.pk)
         absent = why_no_events(summary.analysis)
         if (events := summary.analysis.events) and not absent:
             svg = field_maps.events_svg(events.xy, events.visits[-1].run, events.out_of_range, side)

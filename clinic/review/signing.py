@@ -13,7 +13,7 @@ from clinic.accounts import audit
 from clinic.accounts.models import Clinic, User
 from clinic.records.editing import Conflict
 from clinic.records.models import Eye, Patient
-from clinic.review import rows
+from clinic.review import worklist_rows
 from clinic.review.models import Decision, SignOff
 from clinic.review.overview import context_of
 from clinic.review.summary import PatientSummary, summarise
@@ -73,7 +73,7 @@ def sign_off(
             exams=[test.exam.pk for test in eye.tests],
             newest=eye.tests[-1].exam.date if eye.tests else None,
         )
-    rows.refresh([patient.pk])
+    worklist_rows.refresh([patient.pk])
     audit.record(by, "changed", "signed off", [patient.key], sign_off=signed.pk)
     return signed
 

@@ -78,13 +78,13 @@ class Test:
     def url(self) -> str:
         exam = self.exam
         if exam.kind == "field":
-            return link("fields:test", exam.pk)
+            return link("review:field_test", exam.pk)
         if exam.kind == "rnfl":
-            return f"{link('oct:report', exam.eye_id)}#scan-{exam.pk}"
+            return f"{link('review:oct_report', exam.eye_id)}#scan-{exam.pk}"
         if exam.kind == "macula":
             if self.value.gcipl_um:
-                return f"{link('oct:report', exam.eye_id)}#macula"
-            return link("screening:report", exam.eye_id)
+                return f"{link('review:oct_report', exam.eye_id)}#macula"
+            return link("review:screening_score", exam.eye_id)
         return link("intake:document", exam.pk)
 
 

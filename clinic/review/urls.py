@@ -1,6 +1,10 @@
 from django.urls import path
 
-from clinic.review import sheets, views
+from clinic.review import views
+from clinic.review.pages import edits, screening_list
+from clinic.review.pages.diagnosis import views as diagnosis
+from clinic.review.pages.fields import views as fields
+from clinic.review.pages.oct import views as oct
 
 app_name = "review"
 urlpatterns = [
@@ -9,15 +13,29 @@ urlpatterns = [
     path("patients/<uuid:key>/", views.overview, name="overview"),
     path("patients/<uuid:key>/models/", views.models, name="models"),
     path("patients/<uuid:key>/signed/<int:pk>/", views.signed, name="signed"),
-    path("patients/<uuid:key>/measurements/", sheets.measurements, name="measurements"),
-    path("patients/<uuid:key>/treatments/", sheets.treatment, name="treatment"),
-    path("patients/<uuid:key>/clinician/", sheets.clinician, name="clinician"),
+    path("patients/<uuid:key>/measurements/", edits.measurements, name="measurements"),
+    path("patients/<uuid:key>/treatments/", edits.treatment, name="treatment"),
+    path("patients/<uuid:key>/clinician/", edits.clinician, name="clinician"),
     path("eyes/<int:pk>/compare/", views.compare, name="compare"),
-    path("eyes/<int:pk>/baseline/", sheets.baseline, name="baseline"),
-    path("eyes/<int:pk>/details/", sheets.details, name="details"),
-    path("exams/<int:pk>/leave-out/", sheets.leave_out, name="leave_out"),
-    path("treatments/<int:pk>/stop/", sheets.stop, name="stop"),
-    path("treatments/<int:pk>/keep-baselines/", sheets.keep_baselines, name="keep_baselines"),
-    path("entries/<slug:kind>/<int:pk>/remove/", sheets.remove, name="remove"),
-    path("clinical-data/", sheets.import_clinical, name="import_clinical"),
+    path("eyes/<int:pk>/baseline/", edits.baseline, name="baseline"),
+    path("eyes/<int:pk>/details/", edits.details, name="details"),
+    path("exams/<int:pk>/leave-out/", edits.leave_out, name="leave_out"),
+    path("treatments/<int:pk>/stop/", edits.stop, name="stop"),
+    path("treatments/<int:pk>/keep-baselines/", edits.keep_baselines, name="keep_baselines"),
+    path("entries/<slug:kind>/<int:pk>/remove/", edits.remove, name="remove"),
+    path("clinical-data/", edits.import_clinical, name="import_clinical"),
+    path("eyes/<int:pk>/fields/", fields.report, name="field_report"),
+    path("fields/<int:pk>/", fields.test, name="field_test"),
+    path("cohort/", fields.cohort, name="cohort"),
+    path("eyes/<int:pk>/oct/", oct.report, name="oct_report"),
+    path("exams/<int:pk>/image.png", oct.image, name="image"),
+    path("eyes/<int:pk>/diagnosis/", diagnosis.report, name="diagnosis"),
+    path("exams/<int:pk>/crop/", diagnosis.crop, name="crop"),
+    path("exams/<int:pk>/heatmap-rating/", diagnosis.rate, name="rate_heatmap"),
+    path("eyes/<int:pk>/screening/", screening_list.report, name="screening_score"),
+    path("screening/", screening_list.referral_list, name="screening_list"),
+    path("screening/csv/", screening_list.referral_csv, name="screening_csv"),
+    path("screening/upload/", screening_list.upload, name="screening_upload"),
+    path("screening/uploads/<int:pk>/", screening_list.referral_list, name="health_check"),
+    path("screening/uploads/<int:pk>/csv/", screening_list.referral_csv, name="health_check_csv"),
 ]

@@ -12,7 +12,7 @@ from clinic.accounts.models import User
 from clinic.analysis import progression
 from clinic.analysis.models import Job
 from clinic.records.models import Patient
-from clinic.review import risk, rows
+from clinic.review import risk, worklist_rows
 from clinic.review.models import EyeRow, PatientRow
 from ml.verdict.results import STATE_LABELS
 
@@ -61,7 +61,7 @@ class Line:
 
 
 def conditions(user: User, today: dt.date) -> dict[str, Q]:
-    version = rows.version()
+    version = worklist_rows.version()
     return {
         "open": Q(signed_on=None),
         "today": Q(last_test__gte=today),
@@ -90,7 +90,7 @@ def lines(patient_ids: Sequence[int], first_eye: str) -> list[Line]:
         .prefetch_related("identifiers", "eye_rows")
         .in_bulk(patient_ids)
     )
-    version = rows.version()
+    version = worklist_rows.version()
     eye_ids = [row.pk for patient in patients.values() for row in patient.eye_rows.all()]
     # Asked by eye alone, so that no planner walks all finished jobs; the newest job of each eye decides.
     jobs = Job.objects.filter(eye__in=eye_ids, kind=progression.KIND).order_by("pk")

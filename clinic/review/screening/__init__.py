@@ -1,1 +1,1 @@
-"""The screening score's pages."""
+"""The screening score: its stored results, and the referral list that follows from them."""

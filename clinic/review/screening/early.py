@@ -14,8 +14,8 @@ from clinic.analysis import jobs
 from clinic.analysis.models import Job
 from clinic.intake.models import Batch, Upload
 from clinic.records import originals
+from clinic.review.models import EarlyList
 from clinic.review.screening import scoring
-from clinic.review.screening.models import EarlyList
 from clinic.review.screening.referrals import EyeLine, Named, Person
 from ml import codec
 

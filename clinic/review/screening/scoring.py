@@ -12,7 +12,7 @@ from clinic.analysis import jobs, results
 from clinic.analysis.models import Job, Result
 from clinic.records.models import Exam, Eye, Measurement
 from clinic.records.values import value_of
-from clinic.review.screening.models import DayScore
+from clinic.review.models import DayScore
 from ml import codec
 from ml.oct.screening import METHOD_VERSION
 

@@ -198,8 +198,8 @@ def test_clinicians_pages_show_a_mirrored_field_and_one_without_points(client, s
     Job.objects.update(due_at=timezone.now())
     work("today")
     clinician, left = signed_in("clinician"), patient().eyes.get(side="OS")
-    assert "A point is missing" in clinician.get(reverse("fields:report", args=[left.pk])).text
-    addresses = [reverse("fields:test", args=[exam.pk]) for exam in left.exams.filter(kind="field")]
+    assert "A point is missing" in clinician.get(reverse("review:field_report", args=[left.pk])).text
+    addresses = [reverse("review:field_test", args=[exam.pk]) for exam in left.exams.filter(kind="field")]
     addresses += [reverse("review:overview", args=[patient().key]), url("record", patient().key)]
     assert [clinician.get(address).status_code for address in addresses] == [200] * 5
 

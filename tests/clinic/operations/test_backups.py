@@ -92,7 +92,7 @@ def test_each_releases_store_opens_whole(whole_db, archive, tmp_path, client, wo
     for eye in Eye.objects.filter(exams__isnull=False).distinct():
         assert progression.standing(eye).state == "current"
         assert client.get(reverse("review:overview", args=[eye.patient.key])).status_code == 200
-        assert client.get(reverse("fields:report", args=[eye.pk])).status_code == 200
+        assert client.get(reverse("review:field_report", args=[eye.pk])).status_code == 200
 
 
 def test_a_backup_is_one_instant_and_holds_up_no_writer(whole_db, patient_with, monkeypatch):

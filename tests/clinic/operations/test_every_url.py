@@ -28,7 +28,8 @@ PUBLIC = {
     "admin:login",
 }
 # Whatever their decorators say, findings are for clinicians and the system is for admins.
-ONLY = {"clinician": ("fields:", "oct:", "diagnosis:", "review:overview"), "admin": ("admin:", "operations:")}
+FINDINGS = ("field_", "cohort", "oct_report", "image", "diagnosis", "crop", "rate_heatmap", "overview")
+ONLY = {"clinician": tuple(f"review:{page}" for page in FINDINGS), "admin": ("admin:", "operations:")}
 GET_MAY_WRITE = {
     "analysis_job",
     "analysis_modelversion",
@@ -180,8 +181,8 @@ def test_every_url_and_method_as_each_role_and_nobody(patient, signed_in, caplog
     assert not faults, "\n".join(faults)
     assert opened >= {
         "review:overview",
-        "fields:report",
-        "oct:report",
+        "review:field_report",
+        "review:oct_report",
         "intake:original",
         "admin:records_exam_change",
     }

@@ -9,8 +9,8 @@ from PIL import Image
 
 from clinic.analysis import model_reports
 from clinic.records.models import Measurement
-from clinic.review.diagnosis.models import HeatmapRating
-from clinic.review.diagnosis.report import opinions
+from clinic.review.models import HeatmapRating
+from clinic.review.pages.diagnosis.report import opinions
 from tests.support import serious_findings
 
 
@@ -31,7 +31,7 @@ def eye_with(patient_with):
 
 
 def page(client, eye, **query):
-    return client.get(reverse("diagnosis:report", args=[eye.pk]), query).content.decode()
+    return client.get(reverse("review:diagnosis", args=[eye.pk]), query).content.decode()
 
 
 def latest(eye, name):
@@ -75,7 +75,7 @@ def test_cannot_tell_gives_its_reason_and_earlier_visits_stay_in_reach(clinician
 def test_a_crop_is_checked_used_and_undone(clinician, eye_with, picture, work):
     eye = eye_with(picture("bmo_overview", eye="OS"), simulated=True)
     work()
-    automatic, address = latest(eye, "bmo-disc"), reverse("diagnosis:crop", args=[eye.exams.get().pk])
+    automatic, address = latest(eye, "bmo-disc"), reverse("review:crop", args=[eye.exams.get().pk])
     for bad in ({"left": 700, "top": 0, "side": 400}, {"left": 0, "top": 0, "side": -80}, {"left": "x"}):
         assert "crop was not changed" in clinician.post(address, bad, follow=True).content.decode()
     clinician.post(address, {"left": 230, "top": 240, "side": 410})
@@ -91,7 +91,7 @@ def test_a_crop_is_checked_used_and_undone(clinician, eye_with, picture, work):
 def test_each_clinician_rates_the_heatmap_that_they_saw(clinician, signed_in, eye_with, picture, work):
     eye = eye_with(picture("rnfl_thickness"), simulated=True)
     work()
-    address = reverse("diagnosis:rate", args=[eye.exams.get().pk])
+    address = reverse("review:rate_heatmap", args=[eye.exams.get().pk])
     seen = {
         "version": model_reports.report(eye, "oct-maps").version.label,
         "digest": latest(eye, "oct-maps").digest,
@@ -126,7 +126,7 @@ def test_dragging_sets_the_crop(page_as, eye_with, picture, scan, work):
     eye = eye_with(picture("bmo_overview"), picture("rnfl_thickness"), scan(-2), simulated=True)
     work()
     browser = page_as("clinician")
-    browser.goto(reverse("diagnosis:report", args=[eye.pk]))
+    browser.goto(reverse("review:diagnosis", args=[eye.pk]))
     assert serious_findings(browser) == []
     browser.get_by_role("button", name="Correct the crop").click()
     area = browser.locator(".cropper").bounding_box()

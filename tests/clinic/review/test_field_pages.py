@@ -10,7 +10,7 @@ from django.utils.html import strip_tags
 
 from clinic.analysis.models import Job
 from clinic.records import revisions
-from clinic.review.fields.models import CohortDot
+from clinic.review.models import CohortDot
 from ml.exams import Printed
 from ml.simulation.fields import simulate_fields
 from tests.support import serious_findings
@@ -30,7 +30,7 @@ def get(signed_in):
     client = signed_in("clinician")
 
     def page(name, *args, **query):
-        response = client.get(reverse(f"fields:{name}", args=args), query)
+        response = client.get(reverse(f"review:{name}", args=args), query)
         assert response.status_code == 200
         return response.content.decode()
 
@@ -44,7 +44,7 @@ def figures(page):
 def test_the_report_of_a_worsening_eye(eye_with, work, get):
     eye = eye_with()
     work()
-    page = get("report", eye.pk)
+    page = get("field_report", eye.pk)
     for text in (
         "6 of 6 methods show worsening",
         "6 of 6 classifiers",
@@ -53,14 +53,14 @@ def test_the_report_of_a_worsening_eye(eye_with, work, get):
     ):
         assert text in page
     assert page.count('aria-label="Greyscale, left eye"') == 10
-    tests = [reverse("fields:test", args=[exam.pk]) for exam in eye.exams.all()]
+    tests = [reverse("review:field_test", args=[exam.pk]) for exam in eye.exams.all()]
     assert [figure["data"][2]["customdata"] for figure in figures(page)] == [tests, tests]
 
 
 def test_a_collapse_is_warned_of_and_never_called_stable(eye_with, work, get):
     eye = eye_with("sudden_drop")
     work()
-    text = strip_tags(get("report", eye.pk))
+    text = strip_tags(get("field_report", eye.pk))
     assert "Sudden drop." in text and "of 6 methods show worsening" in text
     assert "stable" not in text.lower()
 
@@ -68,17 +68,17 @@ def test_a_collapse_is_warned_of_and_never_called_stable(eye_with, work, get):
 def test_a_blind_field_gets_no_map_of_change(eye_with, work, get):
     eye = eye_with("healthy", lambda fields: [*fields[:-1], replace(fields[-1], db=np.zeros(54))])
     work("today")
-    assert get("report", eye.pk).count('aria-label="Change from baseline') == 7
+    assert get("field_report", eye.pk).count('aria-label="Change from baseline') == 7
 
 
 def test_an_outdated_result_is_withheld_but_the_tests_are_shown(eye_with, work, get):
     eye = eye_with()
     work()
     revisions.changed([eye.pk])
-    page = get("report", eye.pk)
+    page = get("field_report", eye.pk)
     assert "being analysed" in page and "methods show" not in page
     assert page.count('aria-label="Greyscale, left eye"') == 10
-    assert "being analysed" in get("test", eye.exams.first().pk)
+    assert "being analysed" in get("field_test", eye.exams.first().pk)
 
 
 def test_every_kind_of_test_can_be_reached_and_says_why_it_is_left_out(eye_with, work, get, dates):
@@ -104,22 +104,22 @@ def test_every_kind_of_test_can_be_reached_and_says_why_it_is_left_out(eye_with,
     eye = eye_with(change=mix)
     eye.exams.filter(date=dates[7]).update(excluded="<script>lid")
     work()
-    page = get("report", eye.pk)
+    page = get("field_report", eye.pk)
     for text in ("False positives 35%", "&lt;script&gt;lid", "Strategy changed", "Typed in", "−4.25 dB"):
         assert text in page
     assert "<b>Fast" not in page and "<b>Fast" not in json.dumps(figures(page))
     for exam in eye.exams.all():
-        assert reverse("fields:test", args=[exam.pk]) in get("report", eye.pk, test=exam.pk)
-        assert "Its series" in get("test", exam.pk)
-    assert "Not white on white" in get("report", eye.pk, test=eye.exams.get(date=dates[2]).pk)
+        assert reverse("review:field_test", args=[exam.pk]) in get("field_report", eye.pk, test=exam.pk)
+        assert "Its series" in get("field_test", exam.pk)
+    assert "Not white on white" in get("field_report", eye.pk, test=eye.exams.get(date=dates[2]).pk)
 
 
 def test_an_earlier_period_stays_readable(eye_with, work, get, dates):
     eye = eye_with()
     eye.baselines.create(date=dates[8], reason="Trabeculectomy")
     work()
-    assert "Too few fields" in get("report", eye.pk)
-    earlier = get("report", eye.pk, test=eye.exams.first().pk)
+    assert "Too few fields" in get("field_report", eye.pk)
+    earlier = get("field_report", eye.pk, test=eye.exams.first().pk)
     assert "An earlier period" in earlier and "of 6 methods show worsening" in earlier
     assert "classifiers" not in earlier
 
@@ -127,14 +127,14 @@ def test_an_earlier_period_stays_readable(eye_with, work, get, dates):
 def test_a_test_shows_the_devices_values_beside_ours(eye_with, work, get):
     eye = eye_with(change=lambda fields: [replace(fields[0], device=Printed(md=-9.87, md_p=0.01))])
     work()
-    row = re.search(r"MD</th><td>(.*?)</td><td>(.*?)</td>", get("test", eye.exams.get().pk))
+    row = re.search(r"MD</th><td>(.*?)</td><td>(.*?)</td>", get("field_test", eye.exams.get().pk))
     assert strip_tags(row[1]) == "−9.87 dBp &lt; 1%" and row[2].startswith("−1.")
 
 
 def test_only_clinicians_read_fields(eye_with, signed_in):
     eye, technician = eye_with(), signed_in("technician")
-    for name, args in (("report", [eye.pk]), ("test", [eye.exams.first().pk]), ("cohort", [])):
-        assert technician.get(reverse(f"fields:{name}", args=args)).status_code == 403
+    for name, args in (("field_report", [eye.pk]), ("field_test", [eye.exams.first().pk]), ("cohort", [])):
+        assert technician.get(reverse(f"review:{name}", args=args)).status_code == 403
 
 
 def test_the_cohort_follows_the_record(eye_with, work, get):
@@ -148,7 +148,7 @@ def test_the_cohort_follows_the_record(eye_with, work, get):
     work("bulk")
     page = get("cohort")
     assert "data-refresh" not in page and "stable" not in page
-    assert all(reverse("fields:report", args=[eye.pk]) in page for eye in eyes)
+    assert all(reverse("review:field_report", args=[eye.pk]) in page for eye in eyes)
     eyes[0].patient.delete()
     assert CohortDot.objects.count() == 3 and "data-refresh" in get("cohort")
 
@@ -158,7 +158,7 @@ def test_a_point_of_the_trend_opens_its_test(eye_with, work, page_as):
     eye = eye_with()
     work()
     page = page_as("clinician")
-    page.goto(reverse("fields:report", args=[eye.pk]))
+    page.goto(reverse("review:field_report", args=[eye.pk]))
     page.locator("[data-drawn]").nth(1).wait_for()
     assert serious_findings(page) == []
     first = page.locator(".visits thead th").first
@@ -166,5 +166,5 @@ def test_a_point_of_the_trend_opens_its_test(eye_with, work, page_as):
     page.get_by_role("button", name="Earlier").click()
     assert first.bounding_box()["x"] > 0
     page.locator(".plot .point").first.click(force=True)
-    page.wait_for_url("**" + reverse("fields:test", args=[eye.exams.first().pk]))
+    page.wait_for_url("**" + reverse("review:field_test", args=[eye.exams.first().pk]))
     assert serious_findings(page) == []

@@ -15,7 +15,7 @@ from tests.support import serious_findings
 
 
 def html_of(client, eye, query=""):
-    return client.get(reverse("oct:report", args=[eye.pk]) + query).text
+    return client.get(reverse("review:oct_report", args=[eye.pk]) + query).text
 
 
 def test_the_report_waits_and_then_shows_each_visit(eye_with, signed_in, work):
@@ -41,7 +41,7 @@ def test_the_report_waits_and_then_shows_each_visit(eye_with, signed_in, work):
         )
         == 2
     )
-    image = reverse("oct:image", args=[eye.exams.first().pk])
+    image = reverse("review:image", args=[eye.exams.first().pk])
     assert (
         client.get(image).content.startswith(b"\x89PNG")
         and signed_in("technician").get(image).status_code == 403
@@ -107,7 +107,7 @@ def test_a_demo_patients_report_turns_a_pre_test_probability_into_a_post_test_on
     eye = eye_with(simulated=True, pixels=True, worsening=False)
     work()
     page = page_as("clinician")
-    page.goto(reverse("oct:report", args=[eye.pk]))
+    page.goto(reverse("review:oct_report", args=[eye.pk]))
     page.get_by_label("pre-test").fill("60")
     odds = 1.5 * float(page.locator("[data-post-test]").get_attribute("data-post-test").split()[0])
     assert f"probability: {odds / (1 + odds):.0%} " in page.locator("output").inner_text()

@@ -104,7 +104,7 @@ def test_tests_without_maps_show_their_values(shown, fields, listed):
     page = shown([*typed, MaculaScan(eye="OD", date=TODAY, device="Cirrus", gcipl_um={"g": 71.0})])
     (*_, field), (_, url, macula) = page.context["columns"][0]["facts"]
     assert (field[0], macula) == ("MD −7.00 (device)", ["GCIPL 71 µm (device)"])
-    assert url.startswith(reverse("oct:report", args=[page.context["columns"][0]["eye"].pk]))
+    assert url.startswith(reverse("review:oct_report", args=[page.context["columns"][0]["eye"].pk]))
     assert "by sector" not in page.text
     assert len(listed()[0].eyes[0].row.sparkline.split()) == 4
 

@@ -14,8 +14,9 @@ from clinic.demo.samples import topcon
 from clinic.readers.contents import Identity
 from clinic.records import revisions
 from clinic.records.models import Eye
-from clinic.review.screening import early, panel, referrals, scoring
-from clinic.review.screening.models import EarlyList
+from clinic.review.models import EarlyList
+from clinic.review.pages import screening_score as panel
+from clinic.review.screening import early, referrals, scoring
 from ml.oct.screening_eyes import EyeScreening
 from ml.simulation.topcon import simulate_capture
 from tests.support import serious_findings
@@ -49,7 +50,7 @@ CHECK = {
 
 def upload(client, files):
     sent = [SimpleUploadedFile(name, data) for name, data in files.items()]
-    return client.post(reverse("screening:upload"), {"files": sent}).url
+    return client.post(reverse("review:screening_upload"), {"files": sent}).url
 
 
 def table(client, address):
@@ -157,7 +158,7 @@ def test_from_the_list_to_an_eyes_terms(page_as, patient_with, work):
     patient_with([*capture("OD"), replace(disc, profile_um=None), macula])
     work("today")
     page = page_as("clinician")
-    page.goto(reverse("screening:list"))
+    page.goto(reverse("review:screening_list"))
     assert serious_findings(page) == []
     page.get_by_role("link", name="high").click()
     page.get_by_role("link", name="Model 3").click()

@@ -1,0 +1,1 @@
+"""A module a page, or a small package where a page needs several files."""
