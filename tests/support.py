@@ -55,3 +55,8 @@ def serious_findings(page):
         for finding in Axe().run(page).response["violations"]
         if finding["impact"] in ("serious", "critical")
     ]
+
+
+def one_line(html):
+    """Whitespace as a browser reads it, so that a test does not depend on where a template's lines break."""
+    return " ".join(html.split())

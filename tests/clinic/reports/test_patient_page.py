@@ -90,7 +90,7 @@ def test_the_page_leads_to_no_other_patient(clinician, patient, patient_with):
     session.save()
     page = show(clinician, patient).text
     assert "Ana Núñez" in page and "Otherperson" not in page and "<form" not in page
-    links = {link for link in re.findall(r'<a [^>]*href="([^"]+)"', page) if not link.startswith("?")}
+    links = {link for link in re.findall(r'<a\s[^>]*href="([^"]+)"', page) if not link.startswith("?")}
     assert links == {reverse("review:overview", args=[patient.key])}
     assert "Otherperson" in clinician.get(links.pop()).text
 

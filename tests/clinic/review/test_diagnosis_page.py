@@ -11,7 +11,7 @@ from clinic.analysis import model_reports
 from clinic.records.models import Measurement
 from clinic.review.models import HeatmapRating
 from clinic.review.pages.diagnosis.report import opinions
-from tests.support import serious_findings
+from tests.support import one_line, serious_findings
 
 
 @pytest.fixture(autouse=True)
@@ -103,7 +103,7 @@ def test_each_clinician_rates_the_heatmap_that_they_saw(clinician, signed_in, ey
     for agreement in ("none", "partial"):
         clinician.post(address, seen | {"agreement": agreement})
     signed_in("clinician", name="second").post(address, seen | {"agreement": "excellent"})
-    assert "1 excellent, 1 partial, 0 none." in page(clinician, eye)
+    assert "1 excellent, 1 partial, 0 none." in one_line(page(clinician, eye))
 
 
 def test_predict(db, picture, tmp_path):

@@ -13,7 +13,7 @@ from clinic.records import revisions
 from clinic.review.models import CohortDot
 from ml.exams import Printed
 from ml.simulation.fields import simulate_fields
-from tests.support import serious_findings
+from tests.support import one_line, serious_findings
 
 
 @pytest.fixture
@@ -127,7 +127,7 @@ def test_an_earlier_period_stays_readable(eye_with, work, get, dates):
 def test_a_test_shows_the_devices_values_beside_ours(eye_with, work, get):
     eye = eye_with(change=lambda fields: [replace(fields[0], device=Printed(md=-9.87, md_p=0.01))])
     work()
-    row = re.search(r"MD</th><td>(.*?)</td><td>(.*?)</td>", get("field_test", eye.exams.get().pk))
+    row = re.search(r"MD</th> <td>(.*?)</td> <td>(.*?)</td>", one_line(get("field_test", eye.exams.get().pk)))
     assert strip_tags(row[1]) == "−9.87 dBp &lt; 1%" and row[2].startswith("−1.")
 
 

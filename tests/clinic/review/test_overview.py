@@ -17,6 +17,7 @@ from clinic.review.signing import page_of
 from clinic.review.summary import summarise
 from ml.exams import Document, Field, Printed, RnflScan
 from ml.simulation.rnfl import simulate_scans, wedge
+from tests.support import one_line
 
 TODAY = dt.date.today()
 
@@ -72,7 +73,7 @@ def test_rates_before_and_after_treatment(patient_with, fields, work, overview):
     words = "".join(ElementTree.fromstring(page.context["columns"][0]["timeline"]).itertext())
     assert all(word in words for word in ("<i>Timolol</i>", "SLT", "target 12", "dB/y"))
     assert "<i>Timolol" not in page.text
-    assert "14 mmHg, above" in page.text
+    assert "14 mmHg, above" in one_line(page.text)
 
 
 def test_other_disease_qualifies_the_verdict_and_withholds_the_outlook(patient_with, fields, work, doctor):
