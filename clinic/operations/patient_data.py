@@ -9,7 +9,7 @@ from zipfile import ZIP_DEFLATED, ZipFile
 import msgspec
 from auditlog.models import LogEntry
 from django.contrib.admin.utils import NestedObjects
-from django.db import connection
+from django.db import connection, transaction
 from django.utils.text import slugify
 
 from clinic.accounts import audit
@@ -18,6 +18,7 @@ from clinic.intake import erasure
 from clinic.records import originals
 from clinic.records.locks import filing_lock
 from clinic.records.models import Patient
+from clinic.sqlite import base as sqlite
 from ml import codec
 
 README = """One patient's whole record, from Arcuate.
@@ -95,6 +96,6 @@ def erase(patient: Patient, by: User | None) -> None:
             )
         patient.delete()
         audit.record(by, "changed", "erased", keys)
-    if connection.vendor == "sqlite" and not connection.in_atomic_block:
-        with connection.cursor() as cursor:
-            cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)")  # the log still holds the old pages
+    database = transaction.get_connection()
+    if isinstance(database, sqlite.DatabaseWrapper) and not database.in_atomic_block:
+        database.empty_log()

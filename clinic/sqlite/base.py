@@ -1,25 +1,52 @@
+"""Django's SQLite backend, but a statement waits for the write lock in Python and not inside SQLite.
+
+A connection that waits inside SQLite holds its mutex. If the thread that has the write lock then collects
+one of that connection's cursors as garbage, it needs that mutex, and both stand still until the time-out.
+SQLite's own wait also soon looks only every 100 ms, and so misses the pauses in a bulk import.
+"""
+
 import sqlite3
 import time
+from typing import Any
 
-from django.db import OperationalError
 from django.db.backends.sqlite3 import base
 
-LOOK_EVERY_MS = 3
+LOOK_EVERY_S = 0.003
+PASSES_BY_ITSELF = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_BUSY_RECOVERY)
+
+
+class WaitingCursor(base.SQLiteCursorWrapper):
+    patience_s: float
+
+    def execute(self, query: str, params: Any = None) -> Any:
+        """Run a statement, trying again while the database is busy. A busy statement has changed nothing."""
+        deadline = time.monotonic() + self.patience_s
+        while True:
+            try:
+                return super().execute(query, params)
+            except sqlite3.OperationalError as error:
+                if error.sqlite_errorcode not in PASSES_BY_ITSELF or time.monotonic() > deadline:
+                    raise
+            time.sleep(LOOK_EVERY_S)
 
 
 class DatabaseWrapper(base.DatabaseWrapper):
-    def _start_transaction_under_autocommit(self) -> None:
-        """SQLite soon looks for the write lock only every 100 ms, and misses the pauses in a bulk import."""
-        patience_s = self.settings_dict["OPTIONS"]["timeout"]
-        deadline = time.monotonic() + patience_s
-        self.connection.execute(f"PRAGMA busy_timeout={LOOK_EVERY_MS}")
-        try:
-            while True:
-                try:
-                    return super()._start_transaction_under_autocommit()
-                except OperationalError as error:
-                    busy = getattr(error.__cause__, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_BUSY
-                    if not busy or time.monotonic() > deadline:
-                        raise
-        finally:
-            self.connection.execute(f"PRAGMA busy_timeout={int(patience_s * 1000)}")
+    def get_new_connection(self, conn_params: dict[str, Any]) -> sqlite3.Connection:
+        connection = super().get_new_connection(conn_params)
+        connection.execute("PRAGMA busy_timeout=0").close()
+        return connection
+
+    def create_cursor(self, name: str | None = None) -> WaitingCursor:
+        cursor = self.connection.cursor(factory=WaitingCursor)
+        cursor.patience_s = self.settings_dict["OPTIONS"]["timeout"]
+        return cursor
+
+    def empty_log(self) -> None:
+        """Wipe the write-ahead log, which still holds the old contents of changed pages."""
+        deadline = time.monotonic() + self.settings_dict["OPTIONS"]["timeout"]
+        with self.cursor() as cursor:
+            while time.monotonic() < deadline:
+                busy, *_ = cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
+                if not busy:
+                    return
+                time.sleep(LOOK_EVERY_S)
