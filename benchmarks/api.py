@@ -8,7 +8,8 @@ from django.core.files.uploadedfile import SimpleUploadedFile
 from benchmarks.faults import dicom, readings_of
 from benchmarks.harness import Case, client
 from benchmarks.review import fill, full_patient
-from clinic.analysis import jobs, progression
+from clinic.analysis import progression
+from clinic.jobs import running
 
 SIZES = {
     "small": (500, 5, 3),
@@ -22,7 +23,7 @@ def cases(size: str) -> Iterator[Case]:
     program = client("clinician", "technician")
     fill(patients, analysed=4)
     eye = full_patient(fields, scans, seed=99).eyes.first()
-    jobs.run_pending("today")
+    running.run_pending("today")
 
     def get(path: str) -> str:
         response = program.get(f"/api/v1/{path}")
@@ -44,7 +45,7 @@ def cases(size: str) -> Iterator[Case]:
     def upload_to_verdict() -> None:
         [(name, data)] = dicom(readings_of(next(numbers), 1)[0]).items()
         sent = program.post("/api/v1/uploads/", {"file": SimpleUploadedFile(name, data)}).json()
-        jobs.run_pending("today")
+        running.run_pending("today")
         [file] = program.get(f"/api/v1/uploads/{sent['id']}/").json()["files"]
         assert file["new"] == 1
 

@@ -12,7 +12,7 @@ from django.urls import reverse
 from PIL import Image
 
 from benchmarks.harness import Case, client
-from clinic.analysis import jobs
+from clinic.jobs import running
 from ml.models.cards import shipped
 from ml.models.catalogue import get_model
 from ml.models.contract import Eye
@@ -53,6 +53,6 @@ def cases(size: str) -> Iterator[Case]:
         yield Case("predict disc-photo, warm", "command", f"{count} photographs", run, 0.3 * count, 1)
 
     stored = make_patient(eye.exams, simulated=True).eyes.get(side="OS")
-    jobs.run_pending()
+    running.run_pending()
     page = partial(client("clinician").get, reverse("review:diagnosis", args=[stored.pk]))
     yield Case("Diagnosis page", "page", f"6 pictures, {count} scans", page, 1)

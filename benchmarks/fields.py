@@ -15,7 +15,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.field_peer import HOW_TO_GET, peer_analysis
 from benchmarks.harness import Case, client
-from clinic.analysis import jobs
+from clinic.jobs import running
 from clinic.readers.contents import Identity, Reading
 from clinic.readers.exam_table import write_exam_table
 from clinic.review.models import CohortSummary
@@ -98,7 +98,7 @@ def page_cases(size: str) -> Iterator[Case]:
     eye = make_patient(simulated_eyes(4, FIELDS_ON_PAGE[size])[-1]).eyes.get(side="OS")
     for fields in simulated_eyes(EYES[size], 6):
         make_patient(fields)
-    jobs.run_pending()
+    running.run_pending()
     described = f"{FIELDS_ON_PAGE[size]} fields"
     yield Case("Field report", "page", described, page(reverse("review:field_report", args=[eye.pk])), 1)
     yield Case(
@@ -108,7 +108,7 @@ def page_cases(size: str) -> Iterator[Case]:
     def summarise() -> None:
         CohortSummary.objects.all().delete()
         clinician.get(reverse("review:cohort"))
-        jobs.run_pending()
+        running.run_pending()
 
     yield Case("Cohort summary, by the worker", "library", f"{EYES[size]} eyes", summarise, repeat=1)
     yield Case("Cohort", "page", f"{EYES[size]} eyes", page(reverse("review:cohort")), 1)

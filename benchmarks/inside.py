@@ -8,11 +8,12 @@ from django.test import Client
 from django.urls import reverse
 
 from clinic.accounts.models import User
-from clinic.analysis import jobs, progression, results
-from clinic.analysis.models import Job
+from clinic.analysis import progression, results
 from clinic.api import tokens
 from clinic.intake import batches, processing
 from clinic.intake.models import Upload
+from clinic.jobs import queueing, running
+from clinic.jobs.models import Job
 from clinic.operations import backups, health, upgrade
 from clinic.records.models import Exam, Eye, Original
 from clinic.review.models import EyeRow
@@ -33,7 +34,9 @@ def cookie_of(name: str) -> str:
 
 
 def enqueue(kind: str, attempts: int = 0) -> int:
-    return jobs.enqueue_all([Job(kind=kind, queue=jobs.KINDS[kind].queue, attempts=attempts)])[0].pk
+    job = Job(kind=kind, queue=queueing.kinds()[kind].queue, attempts=attempts)
+    queueing.enqueue_all([job])
+    return job.pk
 
 
 def job(pk: int) -> tuple[str, int, str]:
@@ -41,7 +44,7 @@ def job(pk: int) -> tuple[str, int, str]:
 
 
 def unfinished() -> int:
-    return Job.objects.filter(queue__in=QUEUES, status__in=jobs.UNFINISHED).count()
+    return Job.objects.filter(queue__in=QUEUES, status__in=Job.UNFINISHED).count()
 
 
 def jobs_done() -> int:
@@ -61,12 +64,12 @@ def failed() -> int:
 
 
 def retry_failed() -> None:
-    jobs.retry(_real_jobs())
+    queueing.retry(_real_jobs())
 
 
 def next_busy(pids: list[int]) -> int | None:
     """One of these processes as soon as it holds a job, looking for a moment."""
-    names = {jobs.worker_name(pid): pid for pid in pids}
+    names = {running.worker_name(pid): pid for pid in pids}
     for _ in range(30):
         if running := Job.objects.filter(status="running", worker__in=names).first():
             return names[running.worker]
@@ -128,4 +131,4 @@ def analyse_again(most: int) -> None:
     """Real work for so many jobs: each is for another eye, whose revision has risen."""
     ids = list(Eye.objects.filter(exams__isnull=False).distinct().values_list("pk", flat=True)[:most])
     Eye.objects.filter(pk__in=ids).update(revision=F("revision") + 1)
-    jobs.enqueue_all([Job(kind=progression.KIND, queue="bulk", eye_id=pk) for pk in ids])
+    queueing.enqueue_all([Job(kind=progression.KIND, queue="bulk", eye_id=pk) for pk in ids])

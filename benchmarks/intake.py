@@ -18,10 +18,11 @@ from django.core.files.uploadedfile import SimpleUploadedFile
 from django.urls import reverse
 
 from benchmarks.harness import ROOT, Case, client
-from clinic.analysis import jobs, progression, results
+from clinic.analysis import progression, results
 from clinic.demo.samples import octopus, opv, pdf, vol
 from clinic.intake import batches, folders
 from clinic.intake.models import Batch, Receiver, WatchedFolder
+from clinic.jobs import running
 from clinic.readers.contents import Identity, Reading
 from clinic.readers.exam_table import write_exam_table
 from clinic.records.models import Exam, Eye, Patient
@@ -101,7 +102,7 @@ def _command(path: Path, least: int) -> str:
 def _upload_to_result(people: Iterator[list[bytes]]) -> None:
     files = [SimpleUploadedFile("field.dcm", data) for data in next(people)]
     address = client("technician").post(reverse("intake:upload"), {"files": files}).url
-    jobs.run_pending("today")
+    running.run_pending("today")
     assert b"Imported" in client("technician").get(address).content
     eye = Exam.objects.latest("pk").eye
     assert client("clinician").get(reverse("review:field_report", args=[eye.pk])).status_code == 200
@@ -123,7 +124,7 @@ def _written(folder: Path, files: list[bytes]) -> Path:
 def _finish(files: int) -> None:
     batch = Batch.objects.latest("pk")
     batches.close(batch)
-    jobs.run_pending("today", "bulk")
+    running.run_pending("today", "bulk")
     assert batch.uploads.filter(state="read").count() == files
 
 

@@ -11,7 +11,7 @@ import torch
 from django.urls import reverse
 
 from benchmarks.harness import ROOT, SHARED, Case, client
-from clinic.analysis import jobs
+from clinic.jobs import running
 from ml.exams import EyeRecord
 from ml.models import cards, contract, device
 from ml.models.rnfl_network import WINDOWS, build, heatmaps
@@ -62,7 +62,7 @@ def cases(size: str) -> Iterator[Case]:
     yield Case("RNFL heatmaps at all five widths", "library", what, lambda: model.explain_all(weights, pairs))
 
     eye, browser = make_patient(scans).eyes.get(side="OD"), client("clinician")
-    jobs.run_pending()
+    running.run_pending()
     for feature, address in (
         ("OCT report", reverse("review:oct_report", args=[eye.pk])),
         ("Grading an eye", reverse("grading:grade", args=[model.question, eye.pk])),

@@ -15,8 +15,8 @@ from benchmarks.harness import Case, client
 from benchmarks.servers import free_port, wait_for
 from benchmarks.stack import fetch
 from clinic.accounts import audit
-from clinic.analysis import jobs
 from clinic.intake import batches
+from clinic.jobs import running
 from clinic.readers.exam_table import write_exam_table
 from clinic.records.models import Patient
 
@@ -60,7 +60,7 @@ def cases(size: str) -> Iterator[Case]:
     batches.receive(
         [("table.csv", write_exam_table(r for readings in people for r in readings[:-1])), *files]
     )
-    jobs.run_pending("today", "bulk")
+    running.run_pending("today", "bulk")
     keys = list(Patient.objects.values_list("key", flat=True))
     for _ in range(50):
         audit.record(None, "saw", "overview", keys)

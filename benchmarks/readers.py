@@ -11,15 +11,13 @@ from pathlib import Path
 from django.core.files.uploadedfile import SimpleUploadedFile
 
 from benchmarks.harness import ROOT, Case, client
-from clinic.analysis import jobs
-from clinic.analysis.models import Job
 from clinic.demo.samples import topcon
 from clinic.demo.samples.octopus import write_octopus
 from clinic.demo.samples.opv import write_opv
 from clinic.demo.samples.pdf import write_report
 from clinic.demo.samples.vol import write_vol
-from clinic.intake import batches
 from clinic.intake.models import Batch
+from clinic.jobs import running
 from clinic.readers.contents import Identity, Reading
 from clinic.readers.detect import read
 from clinic.readers.exam_table import write_exam_table
@@ -47,20 +45,15 @@ def _health_check(eyes: int) -> tuple[list[topcon.Capture], dict[str, bytes]]:
 
 
 def _file_to_list(files: dict[str, bytes]) -> None:
-    """The list straight from the files. In a clinic, another worker makes the records meanwhile."""
+    """Until every eye is scored. Each eye's other analyses stay queued."""
     clinician = client("clinician")
     uploads = [SimpleUploadedFile(name, data) for name, data in files.items()]
     address = clinician.post("/screening/upload/", {"files": uploads}).url
-    jobs.run_pending("models")
-    assert b"straight from the files" in clinician.get(address).content
-
-
-def _make_records() -> None:
-    """Until the list comes from the records. Each eye's other analyses stay queued."""
-    while True:
-        jobs.run_pending("today")
-        if Batch.objects.latest("pk").finished or not jobs.run_next("bulk"):
-            break
+    running.run_pending("today")
+    while not Batch.objects.latest("pk").finished:
+        running.run_next("bulk")
+    running.run_pending("today", "models")
+    assert b"updates by itself" not in clinician.get(address).content
 
 
 def cases(size: str) -> Iterator[Case]:
@@ -107,8 +100,4 @@ def cases(size: str) -> Iterator[Case]:
     yield Case(
         "Screening, from files to list", "page", eyes, partial(_file_to_list, files), 30 if usual else None, 1
     )
-    fewer = f"{len(captures) // 5:,} eyes"
-    Job.objects.all().delete()
-    batches.receive(topcon.write_topcon(captures[: len(captures) // 5]).items())
-    yield Case("Screening, records for a health check", "library", fewer, _make_records, repeat=1)
-    yield Case("Screening list", "page", fewer, partial(client("clinician").get, "/screening/"), repeat=3)
+    yield Case("Screening list", "page", eyes, partial(client("clinician").get, "/screening/"), repeat=3)

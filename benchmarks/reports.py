@@ -16,8 +16,8 @@ from pynetdicom import AE, evt
 
 from benchmarks.harness import ROOT, Case, client
 from benchmarks.review import full_patient
-from clinic.analysis import jobs
-from clinic.analysis.models import Job
+from clinic.jobs import running
+from clinic.jobs.models import Job
 from clinic.records.models import Exam, Patient
 from clinic.reports.models import Archive, Delivery, ResearchExport
 from clinic.reports.report import make_report
@@ -49,7 +49,7 @@ def _get(doctor: Client, name: str, *args: object) -> Callable[[], str]:
 
 def _reports(doctor: Client, fields: int, scans: int) -> Iterator[Case]:
     patient = full_patient(fields, scans, seed=3)
-    jobs.run_pending("today", "bulk")
+    running.run_pending("today", "bulk")
     size = f"{fields} fields and {scans} scans an eye"
     yield Case("The patient's page", "page", size, _get(doctor, "patient_page", patient.key), 0.1)
     yield Case("Reports page and letter", "page", size, _get(doctor, "home", patient.key), 0.1)
@@ -66,7 +66,7 @@ def _reports(doctor: Client, fields: int, scans: int) -> Iterator[Case]:
     def send() -> None:
         Delivery.objects.all().delete()
         doctor.post(reverse("reports:send", args=[patient.key, archive.pk]), {"seen": seen})
-        jobs.run_pending("bulk")
+        running.run_pending("bulk")
         assert Delivery.objects.get().sent_at
 
     yield Case("Report sent to an archive on loopback", "page", size, send, repeat=3)
@@ -83,7 +83,7 @@ def _research(doctor: Client, patients: int) -> Iterator[Case]:
     ask = _noting_cpu(lambda: doctor.post(reverse("reports:research")))
     yield Case("Research export: asking", "page", size, ask, 0.1)
     yield Case(
-        "Research export: the job", "page", size, _noting_cpu(lambda: jobs.run_pending("bulk")), repeat=1
+        "Research export: the job", "page", size, _noting_cpu(lambda: running.run_pending("bulk")), repeat=1
     )
     download = _get(doctor, "research_table", ResearchExport.objects.get().pk)
     yield Case("Research export: the download", "page", size, download)

@@ -11,7 +11,7 @@ from django.urls import reverse
 
 from benchmarks.harness import Case, client
 from clinic.accounts.models import User
-from clinic.analysis import jobs
+from clinic.jobs import running
 from clinic.readers.contents import Identity
 from clinic.records import patients, revisions
 from clinic.records.clinical_table import import_table
@@ -62,7 +62,7 @@ def fill(count: int, analysed: int = 16) -> list[Patient]:
     """
     chance = random.Random(0)
     models = [full_patient(seed=seed, family_name=chance.choice(NAMES)) for seed in range(analysed)]
-    jobs.run_pending("today", "bulk")
+    running.run_pending("today", "bulk")
     identities = [
         Identity(
             patient_id=f"F{number:07}",
@@ -152,7 +152,7 @@ def cases(size: str) -> Iterator[Case]:
         yield Case(f"Search: {name}", "page", many, search, 0.1)
 
     patient = full_patient(fields, scans)
-    jobs.run_pending("today")
+    running.run_pending("today")
     url, tests = reverse("review:overview", args=[patient.key]), f"{fields} fields and {scans} scans an eye"
     yield Case("Overview", "page", tests, _page(lambda: doctor.get(url)), 0.1 if fields <= 30 else None)
     models = reverse("review:models", args=[patient.key])

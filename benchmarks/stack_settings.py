@@ -20,11 +20,11 @@ def never_end(job: object) -> None:
     time.sleep(3600)
 
 
-def compute_then_wait(eye: object) -> object:
+def compute_then_wait(eyes: list) -> object:
     """While the gate is there, an analysis stops between reading the record and storing its result."""
     from clinic.analysis.progression import compute
 
-    computed = compute(eye)
+    computed = compute(eyes)
     while GATE.exists():
         GATE.with_suffix(".reached").touch()
         time.sleep(0.05)
@@ -37,9 +37,10 @@ class Misbehaving(AppConfig):
     def ready(self) -> None:
         from dataclasses import replace
 
-        from clinic.analysis import jobs, results
+        from clinic import wiring
+        from clinic.jobs.queueing import JobKind
 
-        jobs.register(jobs.Kind("crash", f"{__name__}.crash"))
-        jobs.register(jobs.Kind("never end", f"{__name__}.never_end", time_limit_s=1))
-        jobs.register(jobs.Kind("long", f"{__name__}.never_end", "training", time_limit_s=3600))
-        results.register(replace(results.KINDS["progression"], compute=f"{__name__}.compute_then_wait"))
+        wiring.JOBS["crash"] = JobKind(crash)
+        wiring.JOBS["never end"] = JobKind(never_end, time_limit_s=1)
+        wiring.JOBS["long"] = JobKind(never_end, "training", time_limit_s=3600)
+        wiring.RESULTS["progression"] = replace(wiring.RESULTS["progression"], compute=compute_then_wait)

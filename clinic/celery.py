@@ -7,5 +7,5 @@ import django
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "clinic.settings")
 django.setup()
 
-import clinic.analysis.keeper  # noqa: E402, F401
-from clinic.analysis.tasks import app  # noqa: E402, F401
+from clinic.jobs import tasks, watchdog  # noqa: E402, F401
+from clinic.jobs.broker import app  # noqa: E402, F401

@@ -15,6 +15,8 @@ DEMO = env.DEMO
 ARCUATE_HOME = env.home()
 SECRET_KEY = env.secret_key(ARCUATE_HOME)
 DEBUG = False
+# Read when torch loads. Idle threads that spin make a network ten times slower on a busy machine.
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 
 PUBLIC_URL = env.public_url()  # set only behind a TLS proxy
 TRUSTED_PROXY = env.text("ARCUATE_PROXY", "127.0.0.1")
@@ -28,6 +30,7 @@ if PUBLIC_URL:
 INSTALLED_APPS = [
     "clinic.accounts",
     "clinic.records",
+    "clinic.jobs",
     "clinic.analysis",
     "clinic.intake",
     "clinic.grading",

@@ -61,11 +61,11 @@ def patient_with(db):
 @pytest.fixture
 def work(db):
     """work() does the queued jobs here and now, and fails the test if any of them fails."""
-    from clinic.analysis import jobs
-    from clinic.analysis.models import Job
+    from clinic.jobs import running
+    from clinic.jobs.models import Job
 
     def run(*queues):
-        jobs.run_pending(*queues)
+        running.run_pending(*queues)
         unwell = Job.objects.exclude(status="done").filter(attempts__gt=0)
         assert not list(unwell.values_list("kind", "message"))
 

@@ -61,10 +61,10 @@ def _imaging(eye):
 def fill():
     """Returns the first patient. Jobs for the networks are left queued."""
     from clinic.accounts.models import Clinic, User
-    from clinic.analysis import jobs
     from clinic.api import tokens
     from clinic.grading import grades
     from clinic.intake import batches
+    from clinic.jobs import running
     from clinic.records import baselines, clinical, corrections, exclusions
     from clinic.records.models import Patient
     from clinic.review import signing
@@ -77,7 +77,7 @@ def fill():
     tokens.issue(everyone, "records system")
     for file in _files():
         batches.receive([file], by=everyone)
-        jobs.run_pending("today")
+        running.run_pending("today")
     patient = Patient.objects.get(identifiers__value=ID)
     right, left = patient.eyes.order_by("side")
     _imaging(right)
@@ -86,7 +86,7 @@ def fill():
     baselines.start(left, DATES[1], NAME, everyone)
     exclusions.leave_out(left.exams.first(), NAME, everyone)
     corrections.remove_exam(left.exams.last(), everyone)
-    jobs.run_pending("today")
+    running.run_pending("today")
     grades.grade(right, "field-progression", everyone, grades.Opinion("progressing", DATES[3], ""))
     signing.sign_off(patient, everyone, seen=summarise(patient).token, plan=NAME)
     return patient
@@ -124,7 +124,7 @@ def main():
             ARCUATE_HOME=home, DJANGO_SETTINGS_MODULE="clinic.settings", DATABASE_URL="", REDIS_URL=""
         )
         django.setup()
-        from clinic.analysis.models import Job
+        from clinic.jobs.models import Job
         from clinic.operations import backups, upgrade
 
         upgrade.prepare()

@@ -1,9 +1,8 @@
 """Letting someone back in, without e-mail."""
 
-from collections.abc import Callable
-
 from axes.utils import reset
 from django.utils.crypto import get_random_string
+from django.utils.module_loading import import_string
 from django_otp.plugins.otp_totp.models import TOTPDevice
 
 from clinic.accounts import audit
@@ -11,14 +10,11 @@ from clinic.accounts.models import User
 
 LEGIBLE = "abcdefghjkmnpqrstuvwxyz23456789"
 
-# Later parts add what must end with a reset password, since the old one may have been stolen.
-on_reset: list[Callable[[User], None]] = []
-
 
 def mark_reset(person: User) -> None:
     """The caller saves the person, with a password that someone else has set."""
     person.must_change_password = True
-    for end in on_reset:
+    for end in import_string("clinic.wiring.AFTER_PASSWORD_RESET"):
         end(person)
 
 

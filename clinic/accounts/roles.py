@@ -6,12 +6,26 @@ from typing import Any
 
 from django.contrib.auth.views import redirect_to_login
 from django.core.exceptions import PermissionDenied
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponseBase
+
+from clinic.accounts.models import Clinic, User
 
 CLINICIAN, TECHNICIAN, ADMIN = "clinician", "technician", "admin"
 EVERY_ROLE = (CLINICIAN, TECHNICIAN, ADMIN)
 
-View = Callable[..., HttpResponse]
+View = Callable[..., HttpResponseBase]
+
+
+class ClinicRequest(HttpRequest):
+    """A request that has passed `middleware.Gate`. For annotations only."""
+
+    clinic: Clinic
+
+
+class SignedInRequest(ClinicRequest):
+    """What a view behind `allow` is given. For annotations only."""
+
+    user: User
 
 
 def has_role(user: Any, roles: Iterable[str]) -> bool:
@@ -29,7 +43,7 @@ def allow(*roles: str) -> Callable[[View], View]:
 
     def decorate(view: View) -> View:
         @wraps(view)
-        def guarded(request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
+        def guarded(request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponseBase:
             if not request.user.is_authenticated:
                 return redirect_to_login(request.path)
             if not has_role(request.user, roles):

@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass
 
-from clinic.analysis import evidence, jobs, registry, results, scoring
-from clinic.analysis.model_jobs import EXPLAIN, kind_of
-from clinic.analysis.models import Job, ModelVersion
+from clinic.analysis import evidence, registry, results, scoring
+from clinic.analysis.models import ModelVersion
+from clinic.analysis.registry import kind_of
+from clinic.jobs import queueing
+from clinic.jobs.models import Job
 from clinic.records.models import Eye
 from ml import codec
 from ml.models.cards import Card, Estimate
@@ -24,7 +26,7 @@ class ModelReport:
     version: ModelVersion
     card: Card
     showing: evidence.Showing
-    standing: results.Standing
+    standing: results.Standing[scoring.EyeScores]
     scores: tuple[ShownScore, ...] = ()  # by date; empty unless the result is current
     explaining: int = 0  # explanations that a worker has still to make
     explanation_failed: str = ""
@@ -53,12 +55,12 @@ def report(eye: Eye, name: str, *, explanations: bool = True) -> ModelReport:
         stored = dict(scoring.explanations(eye.pk, standing.value).values_list("digest", "payload"))
         missing = sum(case.score.probability is not None and case.digest not in stored for case in cases)
     if missing and standing.result:
-        explaining = eye.jobs.filter(kind=EXPLAIN, params__result=standing.result.pk)
+        explaining = eye.jobs.filter(kind=scoring.EXPLAIN, params__result=standing.result.pk)
         failure = explaining.filter(status=Job.Status.FAILED).first()
-        jobs.hurry(explaining, str(Job.Queue.MODELS))
+        queueing.hurry(explaining, Job.Queue.MODELS)
     elif explanations and standing.state == "waiting":
         # An open report must not wait while a whole clinic is scored again.
-        jobs.hurry(eye.jobs.filter(kind=kind_of(name)), str(Job.Queue.MODELS))
+        queueing.hurry(eye.jobs.filter(kind=kind_of(name)), Job.Queue.MODELS)
     scores = tuple(
         ShownScore(
             **vars(case),

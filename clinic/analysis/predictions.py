@@ -32,7 +32,7 @@ def _refusal(file: str, reason: str, row: int | None = None) -> Item:
     return Item(file, Document(eye="OD", date=UNDATED), row=row, refused=reason)
 
 
-def _bytes(file: str) -> bytes:
+def read_bytes(file: str) -> bytes:
     limits.check_size(Path(file).stat().st_size)
     return Path(file).read_bytes()
 
@@ -48,7 +48,7 @@ def read_file(
     file: str, kinds: Sequence[str], shows: PictureKind | None, eye: Side | None, date_order: DateOrder | None
 ) -> list[Item]:
     try:
-        contents = detect.read(_bytes(file), date_order=date_order)
+        contents = detect.read(read_bytes(file), date_order=date_order)
     except Refused as why:
         return [_refusal(file, str(why))]
     if (loose := contents.loose) and loose.kind == "picture" and shows:
@@ -75,7 +75,7 @@ def _ready(case: Case, items: list[Item]) -> Case | Score:
 
     def loaded(exam: Exam) -> Exam:
         if isinstance(exam, Picture) and exam.pixels is None:
-            return replace(exam, pixels=pictures.pixels(_bytes(items[exam.key or 0].file)))
+            return replace(exam, pixels=pictures.pixels(read_bytes(items[exam.key or 0].file)))
         return exam
 
     try:

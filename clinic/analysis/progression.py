@@ -1,29 +1,31 @@
 """An eye's main result: its fields, its OCT trends and the verdict."""
 
+from collections.abc import Sequence
+
 from clinic.analysis import results
+from clinic.analysis.results import Computed, Standing
 from clinic.records.models import Eye
 from clinic.records.values import record_of
+from ml.exams import ANALYSED_KINDS
+from ml.verdict.analysis import METHOD_VERSION, EyeAnalysis, analyse_eye
 
 KIND = "progression"
+applies = results.with_exams(kind__in=ANALYSED_KINDS)
 
 
 def version() -> str:
-    from ml.verdict.analysis import METHOD_VERSION
-
-    return str(METHOD_VERSION)
+    return METHOD_VERSION
 
 
-def compute(eye: Eye) -> results.Computed:
-    from ml.verdict.analysis import analyse_eye
-
+def _analyse(eye: Eye) -> Computed[EyeAnalysis]:
     record = record_of(eye)
     analysis = analyse_eye(record)
-    inputs = [exam.key for exam in record.exams if exam.key]
-    return results.Computed(analysis, inputs, norms=str(getattr(analysis.fields, "norms", ""))[:100])
+    return Computed(analysis, [exam.key for exam in record.exams if exam.key], analysis.fields.norms[:100])
 
 
-def standing(eye: Eye) -> results.Standing:
-    """Its value is an `ml.verdict.analysis.EyeAnalysis`."""
-    from ml.verdict.analysis import EyeAnalysis
+def compute(eyes: Sequence[Eye]) -> list[Computed[EyeAnalysis]]:
+    return [_analyse(eye) for eye in eyes]
 
+
+def standing(eye: Eye) -> Standing[EyeAnalysis]:
     return results.standing(eye, KIND, EyeAnalysis)

@@ -11,9 +11,9 @@ from django.utils import timezone
 
 from clinic.accounts import audit
 from clinic.accounts.models import User
-from clinic.analysis import jobs
-from clinic.analysis.model_jobs import RESCORE, kind_of
-from clinic.analysis.models import Job, ModelValidation, ModelVersion
+from clinic.analysis.models import ModelValidation, ModelVersion
+from clinic.jobs import queueing
+from clinic.jobs.models import Job
 from ml import codec
 from ml.models import cards
 from ml.models.cards import BadWeights, Card, Weights
@@ -21,10 +21,16 @@ from ml.models.catalogue import MODELS, get_model
 from ml.training.validation import Validation
 
 Origin = ModelVersion.Origin
+RESCORE = "rescore"
 
 
 class NotAllowed(Exception):
     """The message says why, and what would allow it."""
+
+
+def kind_of(name: str) -> str:
+    """The kind of a model's jobs and results."""
+    return f"model:{name}"
 
 
 def shipped_version(name: str) -> ModelVersion:
@@ -170,6 +176,6 @@ def activate(version: ModelVersion, by: User | None) -> None:
         active=version.origin != Origin.SHIPPED, activated_at=timezone.now()
     )
     Job.objects.filter(kind=kind_of(version.model), status=Job.Status.FAILED).delete()
-    rescore = jobs.enqueue(RESCORE, by=by, model=version.model)
-    jobs.hurry(Job.objects.filter(pk=rescore.pk), rescore.queue)  # no eye has a score until it has run
+    rescore = queueing.enqueue(RESCORE, by=by, model=version.model)
+    queueing.hurry(Job.objects.filter(pk=rescore.pk), rescore.queue)  # no eye has a score until it has run
     audit.record(by, "changed", "model version activated", model=version.model, version=version.label)

@@ -2,15 +2,18 @@
 
 import datetime as dt
 import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from django.db import transaction
 from django.db.models import Count, Exists, OuterRef, Q, QuerySet
 
-from clinic.analysis import evidence, jobs, registry, results
-from clinic.analysis.model_jobs import EXPLAIN, kind_of
-from clinic.analysis.models import Explanation, Job, ModelVersion, Result
+from clinic.analysis import computing, evidence, registry, results
+from clinic.analysis.models import Explanation, ModelVersion, Result
+from clinic.analysis.registry import kind_of
+from clinic.jobs import queueing
+from clinic.jobs.models import Job
 from clinic.records.models import Exam, Eye, Measurement
 from clinic.records.values import OPTICS, value_of, values_of
 from ml import codec, exams
@@ -18,6 +21,8 @@ from ml.models import contract
 from ml.models.cards import BadWeights
 from ml.models.catalogue import get_model
 from ml.models.contract import Case, Model, Score
+
+EXPLAIN = "explain"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -92,7 +97,7 @@ def _with_pixels(model: Model, case: Case) -> Case:
     return replace(case, exam=loaded(case.exam), others=tuple(map(loaded, case.others)))
 
 
-def compute(name: str, eye: Eye) -> results.Computed:
+def _score(name: str, eye: Eye) -> results.Computed[EyeScores]:
     model, version = get_model(name), registry.active_version(name)
     runs = eye.patient.simulated or evidence.runs_on_real_patients(registry.card_of(version))
     cases = _cases(model, version, eye) if runs else {}
@@ -102,7 +107,7 @@ def compute(name: str, eye: Eye) -> results.Computed:
         try:
             found = model.score(registry.weights_of(version), [_with_pixels(model, cases[d]) for d in new])
         except BadWeights as error:
-            raise jobs.PermanentError(str(error)) from error
+            raise queueing.PermanentError(str(error)) from error
         scores.update(zip(new, found, strict=True))
     scored = tuple(
         CaseScore(
@@ -116,6 +121,10 @@ def compute(name: str, eye: Eye) -> results.Computed:
     )
     inputs = sorted({key for case in scored for key in (case.key, *case.others)})
     return results.Computed(EyeScores(model=name, version=version.label, cases=scored), inputs)
+
+
+def compute(name: str, eyes: Sequence[Eye]) -> list[results.Computed[EyeScores]]:
+    return [_score(name, eye) for eye in eyes]
 
 
 def explains(model: Model) -> bool:
@@ -136,16 +145,16 @@ def _unexplained(eye_id: int, scores: EyeScores) -> list[CaseScore]:
 def _queue_explanations(result: Result, scores: EyeScores) -> None:
     if _unexplained(result.eye_id, scores):
         job = Job(kind=EXPLAIN, queue=Job.Queue.MODELS, eye_id=result.eye_id, params={"result": result.pk})
-        jobs.enqueue_all([job])
+        queueing.enqueue_all([job])
 
 
-def on_result(result: Result, value: object) -> None:
-    if isinstance(value, EyeScores):
-        if value.version != result.method_version:
-            raise RuntimeError(
-                "Another version was activated meanwhile"
-            )  # undoes the result; the job is retried
-        _queue_explanations(result, value)
+def on_results(made: Sequence[tuple[Result, EyeScores]]) -> None:
+    """Queue the explanations of new scores."""
+    for result, scores in made:
+        if scores.version != result.method_version:
+            # This undoes the result, and the job is tried again.
+            raise RuntimeError("Another version was activated meanwhile")
+        _queue_explanations(result, scores)
 
 
 def explain(job: Job) -> None:
@@ -177,4 +186,4 @@ def explain(job: Job) -> None:
 
 
 def rescore(job: Job) -> None:
-    results.queue_stale(kind_of(job.params["model"]))
+    computing.queue_stale(kind_of(job.params["model"]))

@@ -1,11 +1,11 @@
 """Filters take opaque keys and never an identity, since query strings end up in logs."""
 
-from django.db.models import Q, QuerySet
+from django.db.models import QuerySet
 from django_filters import rest_framework as filters
 
-from clinic.analysis import results
-from clinic.analysis.models import Job, Result
+from clinic.analysis.models import Result
 from clinic.grading.models import Grading
+from clinic.jobs.models import Job
 from clinic.records.models import Exam, Eye
 
 
@@ -42,8 +42,7 @@ class ResultFilter(OfEye):
         fields = {"kind": ["exact"], "created_at": ["gte"]}
 
     def by_currency(self, found: QuerySet, _: str, wanted: bool) -> QuerySet:
-        current = Q.create([results.is_current(kind) for kind in results.KINDS], Q.OR)
-        return found.filter(current if wanted else ~current)
+        return found.filter(current=wanted)
 
 
 class GradingFilter(OfEye):

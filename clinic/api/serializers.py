@@ -4,10 +4,11 @@ from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
 from clinic.analysis import progression, results
-from clinic.analysis.models import Job, Result
+from clinic.analysis.models import Result
 from clinic.grading.models import Grading, Question
 from clinic.intake import outcomes
 from clinic.intake.models import Batch
+from clinic.jobs.models import Job
 from clinic.records.models import Exam, Eye, Identifier, Patient
 from clinic.records.values import value_of
 from ml import codec
@@ -149,7 +150,9 @@ class JobSerializer(serializers.ModelSerializer):
 
 
 class ResultSerializer(serializers.ModelSerializer):
-    current = serializers.SerializerMethodField(help_text="False once the record or the method has changed.")
+    current = serializers.BooleanField(
+        read_only=True, help_text="False once the record or the method has changed."
+    )
 
     class Meta:
         model = Result
@@ -164,11 +167,6 @@ class ResultSerializer(serializers.ModelSerializer):
             "inputs",
             "created_at",
         ]
-
-    def get_current(self, result: Result) -> bool:
-        return result.revision == result.eye.revision and result.method_version == self.context[
-            "versions"
-        ].get(result.kind)
 
 
 class ResultDetailSerializer(ResultSerializer):

@@ -34,3 +34,7 @@ def revoke(tokens: QuerySet, actor: User | None) -> None:
     for pk in tokens.values_list("pk", flat=True):
         audit.record(actor, "changed", "API token revoked", token=pk)
     tokens.delete()
+
+
+def revoke_all(person: User) -> None:
+    revoke(person.tokens.all(), None)

@@ -3,7 +3,7 @@ from contextlib import contextmanager
 from operator import attrgetter
 from typing import Any
 
-from django.db.models import QuerySet
+from django.db.models import Exists, OuterRef, QuerySet
 from drf_spectacular.utils import extend_schema
 from rest_framework import exceptions, parsers, status, viewsets
 from rest_framework.decorators import action
@@ -13,12 +13,13 @@ from rest_framework.response import Response
 from clinic.accounts import audit
 from clinic.accounts.roles import CLINICIAN, EVERY_ROLE, TECHNICIAN
 from clinic.analysis import results
-from clinic.analysis.models import Job, Result
+from clinic.analysis.models import Result
 from clinic.api import filters, serializers
 from clinic.grading import grades
 from clinic.grading.models import Grading
 from clinic.intake import batches
 from clinic.intake.models import Batch
+from clinic.jobs.models import Job
 from clinic.records import exclusions, search
 from clinic.records.editing import Conflict
 from clinic.records.models import Exam, Eye, Patient
@@ -154,12 +155,10 @@ class Results(Audited):
     filterset_class = filters.ResultFilter
 
     def get_queryset(self) -> QuerySet:
-        return super().get_queryset().defer("payload")
-
-    def get_serializer_context(self) -> dict:
+        found = super().get_queryset().defer("payload")
         if getattr(self, "swagger_fake_view", False):
-            return {}
-        return {"versions": {name: kind.version() for name, kind in results.KINDS.items()}}
+            return found
+        return found.annotate(current=Exists(results.all_current().filter(pk=OuterRef("pk"))))
 
 
 class Gradings(Audited):

@@ -8,13 +8,14 @@ import numpy as np
 from django.db import transaction
 from django.utils import timezone
 
-from clinic.analysis import jobs, registry
-from clinic.analysis.models import Job
+from clinic.analysis import registry
 from clinic.demo import graded
 from clinic.demo.cast import SIDES, cast
 from clinic.grading import grades, training
 from clinic.grading.grades import Answer, Opinion
 from clinic.grading.models import Question
+from clinic.jobs import running
+from clinic.jobs.models import Job
 from clinic.records.filing import Filing, file_exams
 from clinic.records.models import Eye, Identifier, Measurement
 from ml.exams import Picture, Side
@@ -25,6 +26,7 @@ from ml.simulation import pictures
 from ml.simulation.fundus import Cup
 from ml.training.dataset import TooFewEyes
 
+JOB = "demo-graded"
 PREFIX = "SIM-P"
 # A patient's diagnosis, and the range of their eyes' damage.
 GROUPS = [
@@ -61,7 +63,7 @@ def _add_pictures(job: Job, random: np.random.Generator) -> None:
     date = timezone.localdate() - dt.timedelta(60)
     simulated: dict = {}
     for number in range(len(GROUPS)):
-        jobs.report(job, number / len(GROUPS), "Simulating pictures")
+        running.report(job, number / len(GROUPS), "Simulating pictures")
         simulated |= {(number, side): _simulate(number, side, date) for side in SIDES}
     with transaction.atomic():
         births = [date - dt.timedelta(int(days)) for days in random.uniform(45, 80, len(GROUPS)) * 365]

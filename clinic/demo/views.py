@@ -7,9 +7,9 @@ from django.urls import reverse
 from django.views.decorators.http import require_POST, require_safe
 
 from clinic.accounts.roles import EVERY_ROLE, allow
-from clinic.analysis import jobs
-from clinic.analysis.models import Job
-from clinic.demo.apps import MORE_GRADED
+from clinic.demo.more_graded import JOB as MORE_GRADED
+from clinic.jobs import queueing
+from clinic.jobs.models import Job
 from clinic.records.models import Patient
 
 
@@ -26,7 +26,7 @@ def start(request: HttpRequest) -> HttpResponse:
         "The whole clinic": examples.CLINIC,
     }
     validations = examples.validations()
-    working = Job.objects.filter(queue=Job.Queue.TRAINING, status__in=jobs.UNFINISHED)
+    working = Job.objects.filter(queue=Job.Queue.TRAINING, status__in=Job.UNFINISHED)
     context = {
         "groups": groups,
         "validations": validations,
@@ -41,8 +41,8 @@ def start(request: HttpRequest) -> HttpResponse:
 def more_graded(request: HttpRequest) -> HttpResponse:
     if not settings.DEMO:
         raise Http404
-    if not Job.objects.filter(kind=MORE_GRADED, status__in=jobs.UNFINISHED).exists():
-        jobs.enqueue(MORE_GRADED, by=request.user)
+    if not Job.objects.filter(kind=MORE_GRADED, status__in=Job.UNFINISHED).exists():
+        queueing.enqueue(MORE_GRADED, by=request.user)
     return redirect(f"{reverse('demo:start')}#research")
 
 

@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from clinic.analysis import evidence, jobs, registry
-from clinic.analysis.models import Job, ModelValidation, ModelVersion
+from clinic.analysis import evidence, registry
+from clinic.analysis.models import ModelValidation, ModelVersion
 from clinic.charts import validation as figures
 from clinic.grading import grades, training
+from clinic.jobs.models import Job
 from ml.models.cards import Card
 from ml.models.catalogue import get_model
 from ml.training.dataset import MIN_EYES_TO_VALIDATE
@@ -53,7 +54,7 @@ def _jobs(name: str, **params: object) -> list[Job]:
     return [
         j
         for i, j in enumerate(recent)
-        if j.status in jobs.UNFINISHED or (not i and j.status == Job.Status.FAILED)
+        if j.status in Job.UNFINISHED or (not i and j.status == Job.Status.FAILED)
     ]
 
 

@@ -8,9 +8,10 @@ from django.views.decorators.http import require_http_methods, require_POST, req
 from clinic.accounts import audit
 from clinic.accounts.roles import ADMIN, CLINICIAN, allow
 from clinic.analysis import registry
-from clinic.analysis.models import Job, ModelVersion
+from clinic.analysis.models import ModelVersion
 from clinic.grading import model_pages, training
 from clinic.grading.forms import VersionForm
+from clinic.jobs.models import Job
 from ml.models import cards
 from ml.models.catalogue import MODELS, get_model
 from ml.training.dataset import TooFewEyes

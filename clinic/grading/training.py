@@ -12,11 +12,13 @@ from django.db.models import QuerySet
 
 from clinic.accounts import audit
 from clinic.accounts.models import User
-from clinic.analysis import jobs, registry, scoring
-from clinic.analysis.models import Job, ModelValidation, ModelVersion
+from clinic.analysis import registry, scoring
+from clinic.analysis.models import ModelValidation, ModelVersion
 from clinic.analysis.registry import NotAllowed
 from clinic.grading import grades
 from clinic.grading.models import Answered, Grading, Question
+from clinic.jobs import queueing, running
+from clinic.jobs.models import Job
 from clinic.records.models import Eye
 from clinic.records.values import value_of, values_of
 from ml import codec
@@ -80,7 +82,7 @@ def graded_eyes(model: Model, gradings: QuerySet, *, whole: bool = True) -> Iter
 
 
 def unfinished(name: str) -> QuerySet:
-    return Job.objects.filter(kind__in=(TRAIN, VALIDATE), params__model=name, status__in=jobs.UNFINISHED)
+    return Job.objects.filter(kind__in=(TRAIN, VALIDATE), params__model=name, status__in=Job.UNFINISHED)
 
 
 def start_training(name: str, chosen: Options, by: User | None) -> Job:
@@ -100,7 +102,7 @@ def start_training(name: str, chosen: Options, by: User | None) -> Job:
         model, graded_eyes(model, settled(model.question), whole=False), options, training=True
     )
     audit.record(by, "changed", "training started", model=name)
-    return jobs.enqueue(TRAIN, by=by, model=name, options=options)
+    return queueing.enqueue(TRAIN, by=by, model=name, options=options)
 
 
 def start_validation(version: ModelVersion, by: User | None) -> Job:
@@ -118,17 +120,17 @@ def start_validation(version: ModelVersion, by: User | None) -> Job:
             raise
         raise TooFewEyes(f"Only patients that this version was not trained on count. {error}") from error
     audit.record(by, "changed", "validation started", model=model.name, version=version.label)
-    return jobs.enqueue(VALIDATE, by=by, model=model.name, version=version.label)
+    return queueing.enqueue(VALIDATE, by=by, model=model.name, version=version.label)
 
 
 def cancel(jobs_to_stop: QuerySet) -> None:
     """A running job notices at its next report of progress."""
-    jobs_to_stop.filter(kind__in=(TRAIN, VALIDATE), status__in=jobs.UNFINISHED).delete()
+    jobs_to_stop.filter(kind__in=(TRAIN, VALIDATE), status__in=Job.UNFINISHED).delete()
 
 
 def _stop_if_cancelled(job: Job) -> None:
     if not Job.objects.filter(pk=job.pk).exists():
-        raise jobs.PermanentError("It was cancelled.")
+        raise queueing.PermanentError("It was cancelled.")
 
 
 def _reporter(job: Job) -> Progress:
@@ -139,8 +141,8 @@ def _reporter(job: Job) -> Progress:
         if time.monotonic() >= due:
             due = time.monotonic() + REPORT_EVERY_S
             _stop_if_cancelled(job)
-            jobs.report(job, fraction, message)
-            jobs.renew(job)
+            running.report(job, fraction, message)
+            running.renew(job)
             log.debug("%3.0f%% %s", 100 * fraction, message)
 
     return report
@@ -204,7 +206,7 @@ def train(job: Job) -> None:
     try:
         scores, tensors = dataset.cross_validate(model, fit_of(model.name), data, card, report)
     except TooFewEyes as error:
-        raise jobs.PermanentError(str(error)) from error
+        raise queueing.PermanentError(str(error)) from error
     tested = [split.test for split in data.splits(model.folds)]
     found, simulated = _validated(data, scores, tested), _any_simulated(data, gradings)
     card, weights = cards.pack(_trained_card(model, card, found, simulated), tensors)
@@ -222,7 +224,9 @@ def train(job: Job) -> None:
 
 def _validated(data: Dataset, scores: np.ndarray, folds: Sequence[np.ndarray] = ()) -> validation.Validation:
     if not np.isfinite(scores).all():
-        raise jobs.PermanentError("The network gave no number for some eyes, so its weights are unusable.")
+        raise queueing.PermanentError(
+            "The network gave no number for some eyes, so its weights are unusable."
+        )
     return validation.validate(data.rows, scores, data.cannot_tell, folds=folds)
 
 
@@ -231,7 +235,7 @@ def validate(job: Job) -> None:
         return
     version = registry.find_version(job.params["model"], job.params["version"])
     if not version or registry.is_retired(version):
-        raise jobs.PermanentError("These weights came with an earlier release and are no longer here.")
+        raise queueing.PermanentError("These weights came with an earlier release and are no longer here.")
     model, weights, report = get_model(version.model), registry.weights_of(version), _reporter(job)
     gradings = settled(model.question, version)
     data = _collect(model, gradings, weights.card.options, report)
@@ -239,7 +243,7 @@ def validate(job: Job) -> None:
         dataset.require_eyes(model, data.rows, training=False)
         scores = dataset.predict(model, weights, data.examples, report)
     except (TooFewEyes, cards.BadWeights) as error:
-        raise jobs.PermanentError(str(error)) from error
+        raise queueing.PermanentError(str(error)) from error
     found = _validated(data, scores)
     with transaction.atomic():
         _stop_if_cancelled(job)

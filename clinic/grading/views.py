@@ -15,7 +15,6 @@ from clinic.grading import choices, grades
 from clinic.grading.forms import LabelsForm
 from clinic.grading.grades import NotGraded, State
 from clinic.grading.models import Grading, Question
-from clinic.grading.viewers import VIEWERS
 from clinic.readers.contents import Refused
 from clinic.records.access import open_eye
 from clinic.records.models import Exam, Eye
@@ -74,14 +73,13 @@ def next_dispute(request: HttpRequest, question: str) -> HttpResponse:
 
 def _show(request: HttpRequest, eye: Eye, question: str, exams: list[Exam], **context: Any) -> HttpResponse:
     visits = {day: number for number, day in enumerate(grades.visits_of(exams), 1)}
-    by_kind = {kind: [exam for exam in exams if exam.kind == kind] for kind in VIEWERS}
+    views = import_string("clinic.wiring.BLINDED_VIEWS")
+    by_kind = {kind: [exam for exam in exams if exam.kind == kind] for kind in views}
     context |= {
         "question": Question(question),
         "eye": eye,
         "age": eye.patient.age_on(exams[-1].date) or exams[-1].stated_age,
-        "tests": [
-            import_string(VIEWERS[kind])(request, eye, some, visits) for kind, some in by_kind.items() if some
-        ],
+        "tests": [views[kind](request, eye, some, visits) for kind, some in by_kind.items() if some],
         "seen": [exam.pk for exam in exams],
         "last": grades.last_grade(request.user, question),
     }

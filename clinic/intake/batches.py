@@ -17,9 +17,9 @@ from django.utils import timezone
 
 from clinic.accounts import audit
 from clinic.accounts.models import User
-from clinic.analysis import jobs
-from clinic.analysis.models import Job
 from clinic.intake.models import Batch, Upload
+from clinic.jobs import queueing
+from clinic.jobs.models import Job
 from clinic.readers import limits, signatures
 from clinic.readers.contents import Refused
 from clinic.records import originals
@@ -105,7 +105,7 @@ def add_path(batch: Batch, name: str, path: Path) -> Upload:
 def close(batch: Batch) -> None:
     """No more files are coming, so work starts now, and each eye is analysed once for them all."""
     if _waiting_jobs(batch).update(due_at=timezone.now()):
-        transaction.on_commit(partial(jobs.nudge, "today"))
+        transaction.on_commit(partial(queueing.nudge, "today"))
 
 
 def receive(
@@ -124,7 +124,7 @@ def receive(
 def read_again(uploads: QuerySet, by: User | None, kind: str = SMALL, **changes: object) -> None:
     """After a decision, an answer or a failure. What was filed the first time is left alone."""
     if uploads.exists():
-        uploads.update(state=Upload.State.PENDING, message="", job=jobs.enqueue(kind, by=by), **changes)
+        uploads.update(state=Upload.State.PENDING, message="", job=queueing.enqueue(kind, by=by), **changes)
 
 
 def files_under(folder: Path) -> Iterator[Path]:

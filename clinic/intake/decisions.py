@@ -8,11 +8,11 @@ from django.db.models import QuerySet
 
 from clinic.accounts import audit
 from clinic.accounts.models import User
-from clinic.analysis import jobs
-from clinic.analysis.models import Job
 from clinic.intake import batches, names
 from clinic.intake.matching import DETAILS, Register
 from clinic.intake.models import Subject, Upload
+from clinic.jobs import queueing
+from clinic.jobs.models import Job
 from clinic.readers.contents import Identity
 from clinic.records import corrections, patients
 from clinic.records.corrections import Cannot
@@ -138,7 +138,7 @@ def say_date_order(uploads: QuerySet, order: str, by: User | None) -> None:
 
 
 def retry(uploads: QuerySet, by: User | None) -> None:
-    if jobs.retry(Job.objects.filter(pk__in=uploads.filter(state__in=Upload.BUSY).values("job"))):
+    if queueing.retry(Job.objects.filter(pk__in=uploads.filter(state__in=Upload.BUSY).values("job"))):
         audit.record(by, "changed", "import tried again")
 
 

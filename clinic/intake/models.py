@@ -3,7 +3,7 @@ import datetime as dt
 from django.conf import settings
 from django.db import models
 
-from clinic.analysis.models import Job
+from clinic.jobs.models import Job
 from clinic.readers.contents import Identity
 from clinic.records.models import Identifier, Original, Patient
 

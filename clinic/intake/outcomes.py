@@ -7,9 +7,9 @@ from uuid import UUID
 
 from django.db.models import Count, QuerySet, Sum
 
-from clinic.analysis.models import Job
 from clinic.intake import patient_lists
 from clinic.intake.models import Batch, Subject, Upload
+from clinic.jobs.models import Job
 from clinic.records.revisions import chunks
 from ml.verdict.wording import count_of
 

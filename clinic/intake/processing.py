@@ -14,12 +14,12 @@ from django.core.files.storage import default_storage
 from django.db import transaction
 from django.db.models import Count, Q, QuerySet, Sum
 
-from clinic.analysis import jobs
-from clinic.analysis.models import Job
 from clinic.intake import batches, claims, patient_lists, placing, undoing
 from clinic.intake.batches import plain
 from clinic.intake.claims import Claim
 from clinic.intake.models import PLACED, Batch, Subject, Upload
+from clinic.jobs import running
+from clinic.jobs.models import Job
 from clinic.readers import archives, detect, signatures
 from clinic.readers.contents import AmbiguousDates, Contents, Identity, Loose, Problem, Reading, Refused
 from clinic.records import originals
@@ -238,7 +238,7 @@ def run(job: Job) -> None:
         for pk in list(mine.values_list("pk", flat=True)):
             batches.read_again(mine.filter(pk=pk), job.requested_by, job.kind)
         return
-    progress = now_and_then(lambda fraction, text: jobs.report(job, fraction, text))
+    progress = now_and_then(lambda fraction, text: running.report(job, fraction, text))
     small = job.kind == batches.SMALL
     if not (small and is_big(mine)):
         unpack(mine, progress)

@@ -2,19 +2,17 @@
 
 from collections.abc import Sequence
 
-from django.apps import apps
 from django.db.models import Q, QuerySet
 
 from clinic.accounts import audit
 from clinic.accounts.models import User
-from clinic.analysis import jobs
-from clinic.analysis.models import Job
 from clinic.intake import batches
 from clinic.intake.models import PLACED, Subject, Upload
+from clinic.jobs import queueing, running
+from clinic.jobs.models import Job
 from clinic.readers.contents import Richness
-from clinic.records import versions
+from clinic.records import merging, versions
 from clinic.records.locks import filing_lock
-from clinic.records.merging import FOLLOWERS
 from clinic.records.models import Correction, Exam, Eye, Identifier, Patient, Source, Version
 from clinic.records.revisions import chunks
 
@@ -37,7 +35,7 @@ def undo(uploads: QuerySet, by: User | None) -> int:
         )
         if not chosen:
             return 0
-        job = jobs.enqueue(JOB, by=by)
+        job = queueing.enqueue(JOB, by=by)
         for some in chunks([upload.pk for upload in chosen]):
             Upload.objects.filter(pk__in=some).update(state=State.UNDOING, job=job)
         for upload in chosen:
@@ -78,8 +76,8 @@ def _in_use(ids: Sequence[int]) -> set[int]:
         Eye.objects.filter(patient__in=ids).exclude(**blank).values_list("patient"),
         Patient.objects.filter(pk__in=ids).exclude(clinician=None).values_list("pk"),
     ]
-    for label, field in FOLLOWERS:
-        if (model := apps.get_model(label)) not in (Identifier, Version):
+    for model, field in merging.followers():
+        if model not in (Identifier, Version):
             path = field if model._meta.get_field(field).related_model is Patient else f"{field}__patient"
             found.append(model._base_manager.filter(**{f"{path}__in": ids}).values_list(path))
     return {pk for rows in found for (pk,) in rows}
@@ -110,7 +108,7 @@ def run(job: Job) -> None:
             for copy in copies:
                 if not Source.objects.filter(upload=copy.pk).exists():
                     copies.filter(pk=copy.pk).update(state=State.UNDONE)
-        jobs.report(job, number / len(uploads), f"Undoing file {number + 1:,} of {len(uploads):,}")
+        running.report(job, number / len(uploads), f"Undoing file {number + 1:,} of {len(uploads):,}")
     for upload in uploads:
         _tidy_up(upload)
         undoing.filter(pk=upload.pk).update(state=State.UNDONE)

@@ -20,7 +20,7 @@ from django.core.management import CommandError
 from django.db import DatabaseError, transaction
 from django.utils import timezone
 
-from clinic.operations import tables, upgrade
+from clinic.operations import schema, tables
 from clinic.records.models import Original
 
 MANIFEST = "manifest.json"
@@ -183,9 +183,9 @@ def restore(backup: Path) -> Manifest:
     manifest = manifest_of(backup)
     if faults := list(faults_of_backup(backup)):
         raise CommandError(f"Nothing was restored, since the backup is not whole: {'; '.join(faults[:10])}.")
-    with upgrade.alone():
-        upgrade.refuse_newer(set(manifest.migrations), "The backup")
-        if upgrade.in_use():
+    with schema.alone():
+        schema.refuse_newer(set(manifest.migrations), "The backup")
+        if schema.in_use():
             raise CommandError(
                 "This clinic already has people or patients, and nothing was changed. "
                 "Point ARCUATE_HOME at a new folder, and DATABASE_URL, if it is set, at an empty database."
@@ -208,5 +208,5 @@ def restore(backup: Path) -> Manifest:
                     ) from None
                 if models[label]._base_manager.count() != manifest.rows[label]:
                     raise CommandError(f"Nothing was restored: {label} lacks rows that the manifest lists.")
-        upgrade.migrate()
+        schema.migrate()
     return manifest

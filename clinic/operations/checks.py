@@ -31,7 +31,7 @@ def _database() -> str:
 
 
 def _broker() -> str:
-    from clinic.analysis import broker
+    from clinic.jobs import broker
 
     return "" if broker.answers() else "REDIS_URL does not answer. Start Redis, or correct the address."
 

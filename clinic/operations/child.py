@@ -30,9 +30,10 @@ def web(*address: str) -> None:
 
     # Before the first request, so that nobody waits for imports.
     reverse("home")
-    from clinic.analysis import tasks
+    from clinic.jobs import queueing
 
-    tasks.warm_up_web()
+    queueing.kinds()
+    queueing.nudge("today")
     if len(address) == 1:
         where: dict[str, object] = {"sockets": [socket.socket(fileno=int(address[0]))]}
     else:

@@ -8,7 +8,7 @@ from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.utils import timezone
 
-from clinic.analysis.models import Job, Worker
+from clinic.jobs.models import Job, Worker
 
 SILENT_S = 30
 

@@ -64,7 +64,7 @@ class Child:
             self.process.stdin.close()
 
     def clear(self, *, crashed: bool) -> None:
-        from clinic.analysis import jobs
+        from clinic.jobs import running
 
         if not self.process:
             return
@@ -74,7 +74,7 @@ class Child:
         self.process.wait()
         if self.role == "worker":
             with suppress(Error):  # then the lease does the same, later
-                jobs.release(jobs.worker_name(self.process.pid), crashed=crashed)
+                running.release(running.worker_name(self.process.pid), crashed=crashed)
             connection.close()
         self.process = None
 
@@ -116,8 +116,8 @@ def _announcement(host: str, port: int) -> str:
 
 def _run(children: list[Child], host: str, port: int, parts: Sequence[str]) -> None:
     django.setup()
-    from clinic.analysis import broker
-    from clinic.analysis.models import Job
+    from clinic.jobs import broker
+    from clinic.jobs.models import Job
     from clinic.operations import checks, upgrade
 
     checks.before_serving(host)

@@ -17,17 +17,23 @@ from django.db import connection, transaction
 from django.db.migrations.executor import MigrationExecutor
 from django.db.models import JSONField
 
-from clinic.operations import upgrade
+from clinic.operations import schema
 
 Migrations = list[tuple[str, str]]
 
 # True only of the running system. Leaving sessions out also keeps a backup from signing anyone in.
-PASSING = {"sessions.session", "analysis.worker", "axes.accessattempt", "axes.accessattemptexpiration"}
+PASSING = {
+    "sessions.session",
+    "jobs.worker",
+    "analysis.worker",
+    "axes.accessattempt",
+    "axes.accessattemptexpiration",
+}
 BATCH = 100
 
 
 def models_at(applied: Migrations) -> dict[str, Any]:
-    registry = upgrade.migrations().project_state(applied).apps
+    registry = schema.migrations().project_state(applied).apps
     return {
         model._meta.label_lower: model
         for model in registry.get_models(include_auto_created=True)
@@ -36,7 +42,7 @@ def models_at(applied: Migrations) -> dict[str, Any]:
 
 
 def applied_migrations() -> Migrations:
-    loader = upgrade.migrations()
+    loader = schema.migrations()
     return sorted(set(loader.applied_migrations) & set(loader.graph.nodes))
 
 

@@ -8,10 +8,11 @@ from django.contrib.sessions.backends.db import SessionStore
 from django.db.models import Q
 from django.utils import timezone
 
-from clinic.analysis import jobs
-from clinic.analysis.models import Job
-from clinic.operations import backups, upgrade
+from clinic.jobs import queueing
+from clinic.jobs.models import Job
+from clinic.operations import backups, schema
 
+BACKUP, VERIFY = "backup", "verify"
 LOST = "{} originals are missing or damaged. `manage verify` names them."
 
 
@@ -19,14 +20,14 @@ def back_up(job: Job) -> None:
     backup = backups.make("manual" if job.requested_by_id else "scheduled")
     if lacking := backups.manifest_of(backup).lacking:
         # Earlier backups may hold the only good copies, so none is pruned.
-        raise jobs.PermanentError("The backup was made, but " + LOST.format(len(lacking)))
+        raise queueing.PermanentError("The backup was made, but " + LOST.format(len(lacking)))
     for old in [b for b in backups.listed() if b.name.endswith("-scheduled")][: -settings.BACKUPS_KEPT]:
         shutil.rmtree(old)
 
 
 def verify(job: Job) -> None:
     if faults := list(backups.faults_of_store()):
-        raise jobs.PermanentError(LOST.format(len(faults)))
+        raise queueing.PermanentError(LOST.format(len(faults)))
 
 
 def backup_is_late(grace: float = 1) -> bool:
@@ -36,7 +37,7 @@ def backup_is_late(grace: float = 1) -> bool:
 
 def schedule() -> None:
     SessionStore.clear_expired()
-    lately = Q(status__in=jobs.UNFINISHED) | Q(created_at__gt=timezone.now() - dt.timedelta(hours=1))
-    wanted = settings.BACKUP_EVERY_H and backup_is_late() and upgrade.in_use()
-    if wanted and not Job.objects.filter(lately, kind="backup").exists():
-        jobs.enqueue("backup")
+    lately = Q(status__in=Job.UNFINISHED) | Q(created_at__gt=timezone.now() - dt.timedelta(hours=1))
+    wanted = settings.BACKUP_EVERY_H and backup_is_late() and schema.in_use()
+    if wanted and not Job.objects.filter(lately, kind=BACKUP).exists():
+        queueing.enqueue(BACKUP)

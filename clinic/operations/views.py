@@ -15,8 +15,8 @@ from django.views.decorators.http import require_http_methods, require_POST, req
 from clinic.accounts import audit
 from clinic.accounts.models import User
 from clinic.accounts.roles import ADMIN, allow
-from clinic.analysis import broker, jobs
-from clinic.analysis.models import Job
+from clinic.jobs import broker, queueing
+from clinic.jobs.models import Job
 from clinic.operations import backups, health, patient_data, upkeep
 from clinic.records import access, search
 from clinic.records.models import Patient
@@ -33,7 +33,7 @@ def _number(text: str) -> int | None:
 
 def _queues() -> list[dict]:
     counts = (
-        Job.objects.filter(status__in=jobs.UNFINISHED)
+        Job.objects.filter(status__in=Job.UNFINISHED)
         .values("queue")
         .annotate(
             waiting=Count("pk", filter=Q(status=Job.Status.QUEUED)),
@@ -73,7 +73,7 @@ def status(request: HttpRequest) -> HttpResponse:
         "backup_folder": settings.BACKUP_FOLDER,
         "backup_every_h": settings.BACKUP_EVERY_H,
         "backup_beside_data": not newest or newest.stat().st_dev == settings.ARCUATE_HOME.stat().st_dev,
-        "busy": Job.objects.filter(kind__in=["backup", "verify"], status__in=jobs.UNFINISHED).first(),
+        "busy": Job.objects.filter(kind__in=["backup", "verify"], status__in=Job.UNFINISHED).first(),
         "verified": Job.objects.filter(kind="verify").exclude(finished_at=None).order_by("pk").last(),
         "database": connection.display_name,
         "broker": "SQLite" if settings.CELERY_BROKER_URL.startswith(broker.SQLITE) else "Redis",
@@ -89,7 +89,7 @@ def status(request: HttpRequest) -> HttpResponse:
 @require_POST
 def retry(request: HttpRequest) -> HttpResponse:
     chosen = request.POST.get("job", "")
-    count = jobs.retry(Job.objects.all() if chosen == "all" else Job.objects.filter(pk=_number(chosen)))
+    count = queueing.retry(Job.objects.all() if chosen == "all" else Job.objects.filter(pk=_number(chosen)))
     audit.record(request.user, "changed", "jobs retried", count=count)
     messages.success(request, f"{count_of(count, 'job')} queued again.")
     return redirect("operations:status")
@@ -98,8 +98,8 @@ def retry(request: HttpRequest) -> HttpResponse:
 @allow(ADMIN)
 @require_POST
 def start(request: HttpRequest, kind: str) -> HttpResponse:
-    if not Job.objects.filter(kind=kind, status__in=jobs.UNFINISHED).exists():
-        jobs.enqueue(kind, by=request.user)
+    if not Job.objects.filter(kind=kind, status__in=Job.UNFINISHED).exists():
+        queueing.enqueue(kind, by=request.user)
         audit.record(request.user, "exported" if kind == "backup" else "saw", kind)
     return redirect("operations:status")
 

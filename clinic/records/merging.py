@@ -1,10 +1,12 @@
 """Making one record of two, and parting them again."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from django.apps import apps
 from django.db import IntegrityError, transaction
 from django.db.models import Model, Q
+from django.utils.module_loading import import_string
 
 from clinic.accounts.models import User
 from clinic.records import corrections, patients, revisions, versions
@@ -15,26 +17,15 @@ from clinic.records.models import Correction, Exam, Patient, Version
 PATIENT_DETAILS = ("family_name", "given_name", "birth_date", "sex", "clinician_id")
 EYE_DETAILS = ("diagnosis", "other_disease", "target_pressure")
 
-FOLLOWERS: list[tuple[str, str]] = [
-    ("records.Identifier", "patient"),
-    ("records.Measurement", "eye"),
-    ("records.Treatment", "eye"),
-    ("records.Baseline", "eye"),
-    ("records.Version", "eye"),
-    ("records.Version", "home"),
-]
+
+def followers() -> Sequence[tuple[type[Model], str]]:
+    """The rows that go with a merged patient or eye. One that would break a unique constraint stays."""
+    return import_string("clinic.wiring.FOLLOW_A_MERGE")
 
 
-def follow(model: str, field: str) -> None:
-    """Rows of `model` go with the patient or eye that `field` names, and come back if the merge is reversed.
-
-    A row that would break a unique constraint stays where it is. Call this in `AppConfig.ready`.
-    """
-    FOLLOWERS.append((model, field))
-
-
-def _carry(label: str, field: str, source: Patient, target: Patient, only: list | None = None) -> list:
-    model = apps.get_model(label)
+def _carry(
+    model: type[Model], field: str, source: Patient, target: Patient, only: list | None = None
+) -> list:
     pairs = [(source.pk, target.pk)]
     if model._meta.get_field(field).related_model is not Patient:
         theirs = eyes_of(target)
@@ -85,7 +76,9 @@ def merge(gone: Patient, kept: Patient, by: User | None) -> Correction:
             raise Cannot("A simulated patient cannot be merged with a real one.")
         moving = versions.stored_versions(list(Exam.objects.filter(eye__patient=gone)))
         _regroup(moving, gone, kept)
-        carried = {f"{model} {field}": _carry(model, field, gone, kept) for model, field in FOLLOWERS}
+        carried = {
+            f"{model._meta.label} {field}": _carry(model, field, gone, kept) for model, field in followers()
+        }
         filled = {}
         for part, theirs, ours, names in _pairs(gone, kept):
             filled[part] = [name for name in names if getattr(theirs, name) and not getattr(ours, name)]
@@ -111,10 +104,10 @@ def unmerge(correction: Correction, by: User | None) -> None:
         stored = versions.stored_versions(list(exams))
         moving = [v for v in stored if v.pk in own or (v.identifier_id in ids and v.home_id == v.eye_id)]
         _regroup(moving, kept, gone)
-        _carry("records.Version", "home", kept, gone, [version.pk for version in moving])
+        _carry(Version, "home", kept, gone, [version.pk for version in moving])
         for name, pks in carried.items():
             model, field = name.split()
-            _carry(model, field, kept, gone, pks)
+            _carry(apps.get_model(model), field, kept, gone, pks)
         for part, theirs, ours, _ in _pairs(gone, kept):
             lent = [
                 name

@@ -4,7 +4,7 @@ from django.core.validators import MaxValueValidator, MinValueValidator, RegexVa
 from django.db import models
 from django.utils import timezone
 
-from clinic.analysis.models import Job
+from clinic.jobs.models import Job
 from clinic.records.models import Patient
 
 AE_TITLE = RegexValidator(r"^[ -\[\]-~]+\Z", "An AE title has only plain letters, digits and punctuation.")

@@ -6,11 +6,12 @@ from django.db import transaction
 
 from clinic.accounts import audit
 from clinic.accounts.models import User
-from clinic.analysis import jobs
-from clinic.analysis.models import Job
+from clinic.jobs import queueing, running
+from clinic.jobs.models import Job
 from clinic.reports import research
 from clinic.reports.models import ResearchExport, ResearchPart
 
+JOB = "research export"
 PARTS_A_CHUNK = 200
 
 
@@ -19,16 +20,16 @@ def start(by: User) -> ResearchExport:
     points, newest_exam = research.extent()
     with transaction.atomic():
         User.objects.select_for_update().get(pk=by.pk)
-        running = ResearchExport.objects.filter(job__requested_by=by, job__status__in=jobs.UNFINISHED).first()
+        running = ResearchExport.objects.filter(job__requested_by=by, job__status__in=Job.UNFINISHED).first()
         return running or ResearchExport.objects.create(
-            job=jobs.enqueue("research export", by=by), points=points, newest_exam=newest_exam
+            job=queueing.enqueue(JOB, by=by), points=points, newest_exam=newest_exam
         )
 
 
 def run(job: Job) -> None:
     """A second attempt goes on where the first stopped."""
     if not (export := ResearchExport.objects.filter(job=job).first()):
-        raise jobs.PermanentError("This export has expired. Make a new one.")
+        raise queueing.PermanentError("This export has expired. Make a new one.")
     done = set(export.parts.values_list("code", flat=True))
     for parts, share in research.batches(export.points, export.newest_exam, done):
         with transaction.atomic():
@@ -36,7 +37,7 @@ def run(job: Job) -> None:
             ResearchPart.objects.bulk_create(rows, ignore_conflicts=True)
             if keys := [part.patient.key for part in parts if part.tests]:
                 audit.record(job.requested_by, "exported", "research export", keys, export=export.pk)
-            jobs.report(job, share)
+            running.report(job, share)
 
 
 def chunks(export: ResearchExport) -> Iterator[str]:

@@ -7,13 +7,15 @@ from django.utils import timezone
 
 from clinic.accounts import audit
 from clinic.accounts.models import User
-from clinic.analysis import jobs
-from clinic.analysis.models import Job
+from clinic.jobs import queueing, running
+from clinic.jobs.models import Job
 from clinic.reports import dicom, network
 from clinic.reports.models import Archive, Delivery
 from clinic.reports.report import NotReady, Report, make_report
 
 CHANGED = "The record changed before the report was sent. Look at it as it is now, and send it again."
+
+JOB = "send report"
 
 
 def send(report: Report, archive: Archive, by: User, *, seen: str) -> Delivery:
@@ -26,10 +28,10 @@ def send(report: Report, archive: Archive, by: User, *, seen: str) -> Delivery:
         Archive.objects.select_for_update().get(pk=archive.pk)
         # After a failure the same delivery goes again, with the same UIDs, in case the archive did store it.
         if not (delivery := Delivery.objects.filter(**same).first()):
-            job = jobs.enqueue("send report", by=by)
+            job = queueing.enqueue(JOB, by=by)
             delivery = Delivery.objects.create(**same, job=job, final=report.contents.final)
-        elif jobs.retry(Job.objects.filter(pk=delivery.job_id)):
-            transaction.on_commit(partial(jobs.nudge, delivery.job.queue))
+        elif queueing.retry(Job.objects.filter(pk=delivery.job_id)):
+            transaction.on_commit(partial(queueing.nudge, delivery.job.queue))
         else:
             return delivery
         audit.record(by, "exported", "report queued for an archive", [report.patient.key], archive=archive.pk)
@@ -41,16 +43,16 @@ def run(job: Job) -> None:
     if not delivery:  # sent already, or the patient was erased
         return
     if not (archive := delivery.archive) or not archive.enabled:
-        raise jobs.PermanentError("The archive has been switched off or removed.")
+        raise queueing.PermanentError("The archive has been switched off or removed.")
     try:
         report = make_report(delivery.patient, job.created_at)
         if report.digest != delivery.digest:
             raise NotReady(CHANGED)
         network.store(archive, dicom.dataset_of(report, dicom.identifier_under(report, archive.issuer)))
     except NotReady:
-        raise jobs.PermanentError(CHANGED) from None
+        raise queueing.PermanentError(CHANGED) from None
     except network.Undelivered as error:
-        return jobs.give_up(job, str(error), permanent=error.permanent)
+        return running.give_up(job, str(error), permanent=error.permanent)
     with transaction.atomic():
         Delivery.objects.filter(pk=delivery.pk).update(sent_at=timezone.now())
         keys = [delivery.patient.key]

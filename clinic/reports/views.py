@@ -10,7 +10,7 @@ from django.views.decorators.http import require_http_methods, require_POST, req
 
 from clinic.accounts import audit
 from clinic.accounts.roles import CLINICIAN, allow
-from clinic.analysis.models import Job
+from clinic.jobs.models import Job
 from clinic.records.access import open_patient
 from clinic.reports.models import Archive, ResearchExport
 

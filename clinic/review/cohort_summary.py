@@ -6,8 +6,10 @@ from dataclasses import dataclass
 from django.db import transaction
 from django.db.models import Count, Max
 
-from clinic.analysis import jobs, progression, results
-from clinic.analysis.models import Job, Result
+from clinic.analysis import progression, results
+from clinic.analysis.models import Result
+from clinic.jobs import queueing, running
+from clinic.jobs.models import Job
 from clinic.records.models import Eye
 from clinic.records.revisions import chunks
 from clinic.review.models import CohortDot, CohortSummary
@@ -40,9 +42,9 @@ def standing() -> tuple[CohortSummary | None, Job | None]:
         return summary, None
     job = Job.objects.filter(kind=KIND).order_by("pk").last()
     failed_on_these = job and job.status == Job.Status.FAILED and job.params.get("stamp") == stamp
-    if job and (job.status in jobs.UNFINISHED or failed_on_these):
+    if job and (job.status in Job.UNFINISHED or failed_on_these):
         return summary, job
-    return summary, jobs.enqueue(KIND, stamp=stamp)
+    return summary, queueing.enqueue(KIND, stamp=stamp)
 
 
 def _analyses(job: Job) -> Iterator[tuple[int, FieldAnalysis]]:
@@ -52,7 +54,7 @@ def _analyses(job: Job) -> Iterator[tuple[int, FieldAnalysis]]:
         for result in Result.objects.filter(pk__in=chunk).order_by("pk"):
             yield result.eye_id, results.value_of(result, _FieldsOnly).fields
         done += len(chunk)
-        jobs.report(job, done / len(ids), f"{done} of {len(ids)} eyes")
+        running.report(job, done / len(ids), f"{done} of {len(ids)} eyes")
 
 
 def run(job: Job) -> None:

@@ -140,15 +140,6 @@ class DayScore(models.Model):
         constraints = [models.UniqueConstraint(fields=["eye", "date"], name="one_screening_score_a_day")]
 
 
-class EarlyList(models.Model):
-    """A large upload's list straight from its files, for the minutes that making its records takes."""
-
-    batch = models.OneToOneField("intake.Batch", models.CASCADE, related_name="+")
-    # Any one of its files, so that erasing someone in them takes this too.
-    original = models.ForeignKey("records.Original", models.CASCADE, related_name="+")
-    payload = models.BinaryField()  # an `early.Listed`
-
-
 class CohortSummary(models.Model):
     """The newest `ml.fields.cohort.Cohort`: totals only, nothing about any one patient."""
 

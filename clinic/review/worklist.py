@@ -10,7 +10,7 @@ from django.utils import timezone
 
 from clinic.accounts.models import User
 from clinic.analysis import progression
-from clinic.analysis.models import Job
+from clinic.jobs.models import Job
 from clinic.records.models import Patient
 from clinic.review import risk, worklist_rows
 from clinic.review.models import EyeRow, PatientRow

@@ -28,7 +28,7 @@ Test = tuple[int, str, dt.date, dt.datetime]  # id, kind, date, arrival
 
 
 def version() -> str:
-    return results.KINDS[progression.KIND].version()
+    return results.kinds()[progression.KIND].version()
 
 
 def is_new(test: Test, decision: Decision | None) -> bool:
@@ -43,11 +43,9 @@ def on_change(eye_ids: Sequence[int], bulk: bool) -> None:
     refresh(set(Eye.objects.filter(pk__in=eye_ids).values_list("patient", flat=True)), changed=set(eye_ids))
 
 
-@results.takes_many
-def on_result(made: list[tuple[Result, Any]]) -> None:
-    if made[0][0].kind == progression.KIND:
-        found = {r.eye_id: findings(r.eye, value) | {"version": r.method_version} for r, value in made}
-        refresh({result.eye.patient_id for result, _ in made}, found=found)
+def on_results(made: Sequence[tuple[Result, "EyeAnalysis"]]) -> None:
+    found = {r.eye_id: findings(r.eye, value) | {"version": r.method_version} for r, value in made}
+    refresh({result.eye.patient_id for result, _ in made}, found=found)
 
 
 def _sparkline(dates: Sequence[dt.date], values: Sequence[float], unit: str) -> str:

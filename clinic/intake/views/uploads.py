@@ -12,10 +12,10 @@ from django.views.decorators.http import require_http_methods, require_POST, req
 
 from clinic.accounts import audit
 from clinic.accounts.roles import TECHNICIAN, allow
-from clinic.analysis.models import Job
 from clinic.intake import batches, decisions, outcomes, undoing
 from clinic.intake.models import DATE_ORDERS, Batch, Subject, Upload
 from clinic.intake.views.picking import STAFF
+from clinic.jobs.models import Job
 from clinic.readers import limits
 from clinic.readers.archives import is_junk
 from clinic.records.models import Source

@@ -9,11 +9,10 @@ from django.views.decorators.http import require_POST, require_safe
 
 from clinic.accounts import audit
 from clinic.accounts.roles import CLINICIAN, allow
-from clinic.analysis import jobs
 from clinic.intake import batches
 from clinic.intake.models import Batch
 from clinic.records.access import open_eye
-from clinic.review.screening import early, referrals
+from clinic.review.screening import referrals
 from clinic.review.screening.referrals import OUTCOMES, Person
 from ml.oct.screening import PUBLISHED
 
@@ -43,34 +42,25 @@ def _batch(pk: int | None) -> Batch | None:
     return None if pk is None else get_object_or_404(Batch, pk=pk)
 
 
-def _everyone(batch: Batch | None) -> tuple[list[Person] | None, early.Listed | None]:
-    """From the records; or from the files while those are being made; or None if neither is ready."""
-    everyone = referrals.people(batch) if not batch or batch.finished else None
-    unready = everyone is None or any(eye.waiting for person in everyone for eye in person.eyes.values())
-    listed = early.stored(batch) if batch and unready else None
-    return (listed.people if listed else everyone), listed
-
-
 @allow(CLINICIAN)
 @require_safe
 def referral_list(request: HttpRequest, pk: int | None = None) -> HttpResponse:
     batch = _batch(pk)
-    everyone, listed = _everyone(batch)
     context: dict[str, Any] = {
         "batch": batch,
         "checks": referrals.health_checks()[:12],
         "published": PUBLISHED,
     }
-    if everyone is None:
+    if batch and not batch.finished:
         return render(request, "review/screening/list.html", context | {"importing": True})
+    everyone = referrals.people(batch)
     show, chosen = _chosen(request, everyone)
     page = Paginator(chosen, PAGE_SIZE).get_page(request.GET.get("page"))
     audit.record(request.user, "saw", "screening list", referrals.load_patients(page.object_list), batch=pk)
     counts = Counter(person.outcome for person in everyone)
     sides = sorted(referrals.SIDES, key=lambda side: side != request.clinic.first_eye)
     context |= {
-        "early": listed,
-        "troubled": [] if listed else referrals.troubled(batch),
+        "troubled": referrals.troubled(batch),
         "total": len(everyone),
         "waiting": sum(eye.waiting for person in everyone for eye in person.eyes.values()),
         "counts": [(name, label, counts[name]) for name, label in OUTCOMES.items() if name != "waiting"],
@@ -86,18 +76,13 @@ def referral_list(request: HttpRequest, pk: int | None = None) -> HttpResponse:
 @require_safe
 def referral_csv(request: HttpRequest, pk: int | None = None) -> HttpResponse:
     batch = _batch(pk)
-    everyone, listed = _everyone(batch)
-    if everyone is None:
+    if batch and not batch.finished:
         return redirect("review:health_check", pk)
-    _, chosen = _chosen(request, everyone)
+    _, chosen = _chosen(request, referrals.people(batch))
     audit.record(request.user, "exported", "screening list", referrals.load_patients(chosen), batch=pk)
-    notes = (
-        listed.faults if listed else [f"{file.name}: {file.message}" for file in referrals.troubled(batch)]
-    )
+    notes = [f"Not on this list: {file.name}: {file.message}" for file in referrals.troubled(batch)]
     return HttpResponse(
-        referrals.as_csv(chosen, [f"Not on this list: {note}" for note in notes]).encode(
-            "utf-8-sig"
-        ),  # the mark tells Excel that names are UTF-8
+        referrals.as_csv(chosen, notes).encode("utf-8-sig"),  # the mark tells Excel that names are UTF-8
         content_type="text/csv; charset=utf-8",
         headers={"Content-Disposition": 'attachment; filename="screening.csv"'},
     )
@@ -110,5 +95,4 @@ def upload(request: HttpRequest) -> HttpResponse:
         messages.error(request, "Choose the health check's files first.")
         return redirect("review:screening_list")
     batch = batches.receive([(file.name, file) for file in files], by=request.user, way="page")
-    jobs.enqueue(early.JOB, by=request.user, batch=batch.pk)
     return redirect("review:health_check", batch.pk)

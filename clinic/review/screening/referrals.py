@@ -11,10 +11,10 @@ from uuid import UUID
 
 from django.db.models import QuerySet
 
-from clinic.analysis.models import Job
 from clinic.intake import outcomes
 from clinic.intake.models import Batch
 from clinic.intake.outcomes import Outcome
+from clinic.jobs.models import Job
 from clinic.readers.cells import safe_cell
 from clinic.records.models import Exam, Patient, Source
 from clinic.records.revisions import chunks

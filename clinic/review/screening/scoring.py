@@ -1,27 +1,23 @@
-"""The worker's side: an eye's stored screening result, alone or hundreds at once."""
+"""An eye's stored screening result, and the copy of its scores that lists read."""
 
 from collections import defaultdict
 from collections.abc import Sequence
 from itertools import islice
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from django.db import transaction
-from django.db.models import F, QuerySet
+from django.db.models import Exists, OuterRef, QuerySet
 
-from clinic.analysis import jobs, results
-from clinic.analysis.models import Job, Result
+from clinic.analysis import results
+from clinic.analysis.models import Result
+from clinic.analysis.screening import remarks
 from clinic.records.models import Exam, Eye, Measurement
 from clinic.records.values import value_of
 from clinic.review.models import DayScore
-from ml import codec
 from ml.oct.screening import METHOD_VERSION
+from ml.oct.screening_eyes import EyeScreening, screen, visits
 
-if TYPE_CHECKING:
-    from ml.oct.screening_eyes import EyeScreening
-
-KIND, MANY = "screening", "screening-many"
+KIND = "screening"
 TOPCON: dict[str, Any] = {"kind__in": ["rnfl", "macula"], "label": "Topcon"}
-MANY_FROM = 20  # eyes
 applies = results.with_exams(**TOPCON)
 
 
@@ -29,13 +25,12 @@ def version() -> str:
     return METHOD_VERSION
 
 
-def current_scores() -> QuerySet:
-    return DayScore.objects.filter(method_version=version(), revision=F("eye__revision"))
+def current_scores() -> QuerySet[DayScore]:
+    source = {name: OuterRef(name) for name in ("eye", "revision", "method_version")}
+    return DayScore.objects.filter(Exists(results.current(KIND).filter(**source)))
 
 
-def _screen(eyes: Sequence[Eye]) -> list["EyeScreening"]:
-    from ml.oct.screening_eyes import EyeScreening, screen, visits
-
+def _screen(eyes: Sequence[Eye]) -> list[EyeScreening]:
     by_id, exams = {eye.pk: eye for eye in eyes}, defaultdict(list)
     for exam in Exam.objects.filter(eye__in=by_id, **TOPCON):
         exam.eye = by_id[exam.eye_id]
@@ -53,18 +48,14 @@ def _screen(eyes: Sequence[Eye]) -> list["EyeScreening"]:
     return [EyeScreening(tuple(islice(found, len(own)))) for own in days.values()]
 
 
-def _inputs(value: "EyeScreening") -> list[int]:
-    return [key for visit in value.visits for key in visit.keys]
+def compute(eyes: Sequence[Eye]) -> list[results.Computed[EyeScreening]]:
+    return [
+        results.Computed(value, [key for visit in value.visits for key in visit.keys])
+        for value in _screen(eyes)
+    ]
 
 
-def compute(eye: Eye) -> results.Computed:
-    [value] = _screen([eye])
-    return results.Computed(value, _inputs(value))
-
-
-def _copy_scores(stored: Sequence[tuple[Result, "EyeScreening"]]) -> None:
-    from clinic.analysis.screening import remarks
-
+def copy_scores(stored: Sequence[tuple[Result, EyeScreening]]) -> None:
     DayScore.objects.filter(eye__in=[result.eye_id for result, _ in stored]).delete()
     DayScore.objects.bulk_create(
         DayScore(
@@ -80,40 +71,3 @@ def _copy_scores(stored: Sequence[tuple[Result, "EyeScreening"]]) -> None:
         for result, value in stored
         for visit in value.visits
     )
-
-
-def on_result(result: Result, value: Any) -> None:
-    if result.kind == KIND:
-        _copy_scores([(result, value)])
-
-
-def on_change(eye_ids: Sequence[int], bulk: bool) -> None:
-    """A health check's list must not wait for thousands of single jobs, which then find their work done."""
-    if len(eye_ids) >= MANY_FROM and Exam.objects.filter(eye__in=eye_ids, **TOPCON).exists():
-        jobs.enqueue(MANY, eyes=list(eye_ids))
-
-
-def run_many(job: Job) -> None:
-    wanted = Eye.objects.filter(pk__in=job.params["eyes"])
-    done = results.current(KIND).filter(eye__in=job.params["eyes"]).values("eye")
-    eyes = list(applies(wanted).exclude(pk__in=done).select_related("patient"))
-    made = [
-        (
-            Result(
-                eye=eye,
-                kind=KIND,
-                revision=eye.revision,
-                method_version=version(),
-                inputs=_inputs(value),
-                payload=codec.compress(value),
-            ),
-            value,
-        )
-        for eye, value in zip(eyes, _screen(eyes), strict=True)
-    ]
-    with transaction.atomic():
-        # An eye that changed meanwhile has queued its own job.
-        revisions = dict(wanted.select_for_update().order_by("pk").values_list("pk", "revision"))
-        made = [(result, value) for result, value in made if revisions.get(result.eye_id) == result.revision]
-        Result.objects.bulk_create([result for result, _ in made], ignore_conflicts=True)
-        _copy_scores(made)

@@ -8,11 +8,14 @@ from django.core.files.uploadedfile import SimpleUploadedFile
 from django.core.management import CommandError, call_command
 from django.urls import reverse
 
-from clinic.analysis import evidence, jobs, model_reports, registry, results
-from clinic.analysis.models import Explanation, Job, ModelValidation, ModelVersion, Result
+from clinic import wiring
+from clinic.analysis import evidence, model_reports, registry, results
+from clinic.analysis.models import Explanation, ModelValidation, ModelVersion, Result
 from clinic.demo import graded
 from clinic.grading import grades, training
 from clinic.grading.models import Grading
+from clinic.jobs import running
+from clinic.jobs.models import Job
 from clinic.records import revisions
 from clinic.records.models import Exam, Eye
 from ml.models import cards
@@ -26,8 +29,8 @@ KIND = f"model:{NAME}"
 
 @pytest.fixture(autouse=True)
 def only_this_model_and_short_runs(monkeypatch):
-    others = {name: replace(kind, applies=lambda eyes: eyes.none()) for name, kind in results.KINDS.items()}
-    monkeypatch.setattr(results, "KINDS", others | {KIND: results.KINDS[KIND]})
+    others = {name: replace(kind, applies=lambda eyes: eyes.none()) for name, kind in wiring.RESULTS.items()}
+    monkeypatch.setattr(wiring, "RESULTS", others | {KIND: wiring.RESULTS[KIND]})
     fit = loop.train
     monkeypatch.setattr(
         loop, "train", lambda build, lesson, plan: fit(build, lesson, replace(plan, epochs=2))
@@ -70,13 +73,13 @@ def variant(sign=1, **changes):
 def test_the_score_is_stored_before_its_heatmap_and_each_job_can_run_twice(eye_with):
     eye = eye_with()
     assert report_on(eye).standing.state == "waiting"
-    jobs.run_next("models")
+    running.run_next("models")
     report = report_on(eye)
     assert (
         report.latest.score.probability > 0.9 and report.latest.explanation is None and report.explaining == 4
     )
     for _ in range(2):
-        jobs.run_pending()
+        running.run_pending()
         assert (Result.objects.count(), Explanation.objects.count(), report_on(eye).explaining) == (1, 4, 0)
         Job.objects.update(status="queued")
 
@@ -177,7 +180,7 @@ def test_files_that_are_not_a_version_of_this_model_are_refused(label_eyes):
     label_eyes()
     card, data = cards.pack(cards.shipped(NAME).card, {"stray": np.zeros(3)})
     job = training.start_validation(registry.import_version(cards.card_json(card), data, None), None)
-    jobs.run_pending()
+    running.run_pending()
     job.refresh_from_db()
     assert job.status == "failed" and "do not fit" in job.message
 
@@ -201,9 +204,9 @@ def test_the_command_trains_a_version_that_is_never_validated_on_its_own_patient
 def test_cancelled_training_leaves_no_version(label_eyes):
     label_eyes()
     training.start_training(NAME, {}, None)
-    job = jobs.claim("training")
+    job = running.claim("training")
     training.cancel(Job.objects.all())
-    jobs.perform(job)
+    running.perform(job)
     assert not ModelVersion.objects.filter(origin="trained").exists()
 
 

@@ -4,8 +4,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pytest
 
-from clinic.analysis import jobs, progression, results, scoring
-from clinic.analysis.models import Job, Result
+from clinic import wiring
+from clinic.analysis import computing, progression, results, scoring
+from clinic.analysis.models import Result
+from clinic.jobs import queueing, running
+from clinic.jobs.models import Job
 from clinic.records import patients, revisions
 from clinic.records.values import record_of, values_of
 from ml import codec
@@ -43,7 +46,7 @@ def test_an_eye_without_tests_has_nothing_to_wait_for(eye):
 def test_running_a_job_twice_changes_nothing(eye, work):
     work("today")
     before = list(Result.objects.values())
-    results.run(Job.objects.get(kind=progression.KIND))
+    computing.run(Job.objects.get(kind=progression.KIND))
     assert list(Result.objects.values()) == before
 
 
@@ -60,13 +63,13 @@ def test_a_new_birth_date_outdates_the_result_and_keeps_the_old_one(eye, work):
 
 def test_a_new_method_version_is_redone(eye, work, monkeypatch):
     work("today")
-    assert results.queue_stale(progression.KIND) == 0
+    assert computing.queue_stale(progression.KIND) == 0
     monkeypatch.setitem(
-        results.KINDS, progression.KIND, replace(results.KINDS[progression.KIND], version=lambda: "next")
+        wiring.RESULTS, progression.KIND, replace(wiring.RESULTS[progression.KIND], version=lambda: "next")
     )
     assert standing(eye).state == "waiting"
-    assert results.queue_stale(progression.KIND) == 1
-    assert results.queue_stale(progression.KIND) == 0
+    assert computing.queue_stale(progression.KIND) == 1
+    assert computing.queue_stale(progression.KIND) == 0
     work("bulk")
     assert standing(eye).result.method_version == "next"
 
@@ -77,19 +80,19 @@ def test_a_result_computed_across_a_change_is_dropped(eye, monkeypatch):
         return record_of(eye)
 
     monkeypatch.setattr(progression, "record_of", interrupted)
-    jobs.run_next("today")
+    running.run_next("today")
     assert not Result.objects.exists()
     monkeypatch.undo()
-    jobs.run_pending("today")
+    running.run_pending("today")
     assert standing(eye).state == "current"
 
 
 def test_a_failure_shows_until_the_record_changes(eye, monkeypatch):
     def refuse(eye):
-        raise jobs.PermanentError("No norms.")
+        raise queueing.PermanentError("No norms.")
 
-    monkeypatch.setattr(progression, "compute", refuse)
-    jobs.run_pending("today")
+    monkeypatch.setattr(progression, "record_of", refuse)
+    running.run_pending("today")
     assert standing(eye) == results.Standing("failed", reason="No norms.")
     revisions.changed([eye.pk])
     assert standing(eye).state == "waiting"

@@ -14,9 +14,9 @@ from django.core.management import call_command
 from django.test import Client
 
 from clinic.accounts import recovery
-from clinic.analysis import jobs
 from clinic.api import tokens
 from clinic.api.models import Token
+from clinic.jobs import running
 from clinic.readers.contents import Identity, Reading
 from clinic.readers.exam_table import write_exam_table
 from ml.simulation.fields import simulate_fields
@@ -146,7 +146,7 @@ def test_the_manuals_script(live_server, person, tmp_path):
     with subprocess.Popen(command, cwd=tmp_path, env=env, stdout=subprocess.PIPE, text=True) as script:
         deadline = time.monotonic() + 120
         while script.poll() is None and time.monotonic() < deadline:
-            jobs.run_pending("today")
+            running.run_pending("today")
             time.sleep(0.1)
         script.kill()
         printed = script.stdout.read()

@@ -11,9 +11,12 @@ from django.core.management import call_command
 from django.urls import reverse
 from PIL import Image
 
-from clinic.analysis import jobs, model_jobs, model_reports, registry, results
-from clinic.analysis.models import Explanation, Job, ModelValidation
+from clinic import wiring
+from clinic.analysis import computing, model_reports, registry
+from clinic.analysis.models import Explanation, ModelValidation
 from clinic.grading import grades, training
+from clinic.jobs import queueing, running
+from clinic.jobs.models import Job
 from ml.exams import Picture
 from ml.models import cards, catalogue
 from ml.models.contract import CannotTell, Case, Model
@@ -59,11 +62,10 @@ def installed(monkeypatch, tmp_path):
     monkeypatch.setattr(training, "fit_of", lambda name: lambda task: {"full": np.array([255.0])})
     resolve = catalogue.resolve_name
     monkeypatch.setattr(catalogue, "resolve_name", lambda path: resolve(path) if path else lambda: model)
-    monkeypatch.setattr(results, "KINDS", dict(results.KINDS))
-    monkeypatch.setattr(results, "listeners", [])
-    model_jobs.register()
-    for name in catalogue.MODELS.keys() - {NAME}:
-        del results.KINDS[model_jobs.kind_of(name)]
+    kind = registry.kind_of(NAME)
+    monkeypatch.setattr(wiring, "RESULTS", {kind: wiring._scores_of(NAME)})
+    monkeypatch.setattr(wiring, "AFTER_CHANGE", [computing.queue_changed])
+    monkeypatch.setitem(wiring.JOBS, kind, queueing.JobKind(computing.run, "models"))
 
 
 def photo(level, year=2020, shows="disc_photo"):
@@ -75,9 +77,9 @@ def photo(level, year=2020, shows="disc_photo"):
 def test_all_pictures_are_scored_before_the_newest_is_explained(patient_with, work):
     eye = patient_with([photo(50, 2019), photo(0), photo(100, 2021)]).eyes.get(side="OS")
     other = patient_with([photo(50, shows="rnfl_thickness")]).eyes.get(side="OS")
-    jobs.run_next("models")
+    running.run_next("models")
     assert [shown.score.probability for shown in model_reports.report(eye, NAME).scores] == [0.25, None, 0.5]
-    jobs.run_next("models")
+    running.run_next("models")
     assert Explanation.objects.get().exam.date.year == 2021
     work()
     assert model_reports.report(eye, NAME).scores[0].explanation["corner"].tolist() == [50] * 3
@@ -88,7 +90,7 @@ def test_the_eye_on_screen_goes_ahead_of_a_backlog(patient_with):
     *backlog, watched = (patient_with([photo(50)]).eyes.get(side="OS") for _ in range(3))
     for _ in "score", "explanation":
         model_reports.report(watched, NAME)
-        jobs.run_next("models")
+        running.run_next("models")
     assert model_reports.report(watched, NAME).latest.explanation
     assert not any(eye.results.exists() for eye in backlog)
 

@@ -5,10 +5,10 @@ import io
 import zipfile
 from dataclasses import replace
 
-from clinic.analysis import jobs
-from clinic.analysis.models import Job
 from clinic.demo.samples import opv, pdf
 from clinic.intake import batches, outcomes
+from clinic.jobs import running
+from clinic.jobs.models import Job
 from clinic.readers.contents import Identity, Reading
 from clinic.readers.exam_table import write_exam_table
 from clinic.records.models import Exam, Patient
@@ -68,7 +68,7 @@ def intake_work():
     mine = Job.objects.filter(status="queued", eye=None).order_by("pk")
     while job := mine.first():
         assert job.attempts == 0, job.message
-        assert jobs.run_next(job.queue)
+        assert running.run_next(job.queue)
         Job.objects.filter(eye__isnull=False).update(due_at=dt.datetime(2999, 1, 1, tzinfo=dt.UTC))
 
 

@@ -10,10 +10,12 @@ from django.core.management import CommandError, call_command
 from django.db import connection
 from django.utils import timezone
 
-from clinic.analysis import jobs, progression
-from clinic.analysis.models import Job, Result
+from clinic.analysis import progression
+from clinic.analysis.models import Result
 from clinic.intake import batches, decisions, outcomes, placing, processing, waiting
 from clinic.intake.models import Upload
+from clinic.jobs import running
+from clinic.jobs.models import Job
 from clinic.readers import limits
 from clinic.records import originals
 from clinic.records.models import Exam, Eye, Original, Patient
@@ -117,16 +119,16 @@ def test_an_eye_is_analysed_once_for_a_batch(work):
 def test_a_batch_that_nobody_closes_still_goes_in():
     batches.add(batches.start(), "field", dicom(fields()[0]))
     with mock.patch.object(timezone, "now", return_value=timezone.now() + dt.timedelta(seconds=61)):
-        assert jobs.run_next("today")
+        assert running.run_next("today")
     assert len(exams()) == 1
 
 
 def test_a_big_upload_leaves_todays_queue_free(monkeypatch):
     monkeypatch.setattr(processing, "SMALL_FILES", 1)
     batches.receive([("field", dicom(field)) for field in fields(2)])
-    jobs.run_pending("today")
+    running.run_pending("today")
     assert not Exam.objects.exists()
-    assert jobs.run_next("bulk")
+    assert running.run_next("bulk")
     assert Job.objects.get(kind=progression.KIND).queue == "bulk"
 
 
@@ -144,7 +146,7 @@ def test_ambiguous_dates_wait_for_a_person_to_say():
 def test_a_job_killed_halfway_ends_as_if_it_never_was(monkeypatch):
     monkeypatch.setattr(placing, "TESTS_AT_ONCE", 1)
     batch = batches.receive([("visits", table((ANA, fields(3)), (BEN, fields(2, who=BEN, seed=2))))])
-    job, real = jobs.claim("today"), placing.file_versions
+    job, real = running.claim("today"), placing.file_versions
     calls = iter([real, mock.Mock(side_effect=KeyboardInterrupt)])
     with (
         mock.patch.object(placing, "file_versions", lambda *args, **options: next(calls)(*args, **options)),
@@ -160,7 +162,7 @@ def test_a_job_killed_halfway_ends_as_if_it_never_was(monkeypatch):
 
 
 def test_a_file_that_always_crashes_fails_alone(monkeypatch):
-    monkeypatch.setattr(jobs, "RETRY_AFTER_S", 0)
+    monkeypatch.setattr(running, "RETRY_AFTER_S", 0)
     read = processing.detect.read
     batch = batches.receive([("poison", b"poison"), ("good", dicom(fields()[0]))])
     with mock.patch.object(
@@ -168,10 +170,10 @@ def test_a_file_that_always_crashes_fails_alone(monkeypatch):
         "read",
         lambda data, **options: 1 / 0 if data == b"poison" else read(data, **options),
     ):
-        jobs.run_pending("today")
+        running.run_pending("today")
     assert states(batch) == ["failed", "imported"] and batch.finished
     decisions.retry(batch.uploads.all(), None)
-    jobs.run_pending("today")
+    running.run_pending("today")
     assert states(batch) == ["refused", "imported"]
 
 
@@ -211,12 +213,12 @@ def test_a_patient_list_adds_patients_and_holds_conflicts():
 def test_bulk_analyses_go_together_and_a_failing_eye_fails_alone(patient_with, monkeypatch):
     eyes = [patient_with(fields()).eyes.get(side="OD").pk for _ in range(3)]
     Job.objects.filter(kind=progression.KIND).update(queue="bulk")
-    compute = progression.compute
-    monkeypatch.setattr(progression, "compute", lambda eye: 1 / 0 if eye.pk == eyes[1] else compute(eye))
-    monkeypatch.setattr(jobs, "RETRY_AFTER_S", 0)
-    jobs.run_next("bulk")
+    load = progression.record_of
+    monkeypatch.setattr(progression, "record_of", lambda eye: 1 / 0 if eye.pk == eyes[1] else load(eye))
+    monkeypatch.setattr(running, "RETRY_AFTER_S", 0)
+    running.run_next("bulk")
     assert sorted(Result.objects.values_list("eye", flat=True)) == eyes[::2]
     assert sorted(EyeRow.objects.exclude(version="").values_list("eye", flat=True)) == eyes[::2]
-    jobs.run_pending("bulk")
+    running.run_pending("bulk")
     ends = Job.objects.filter(queue="bulk").order_by("eye").values_list("status", flat=True)
     assert list(ends) == ["done", "failed", "done"]

@@ -7,9 +7,9 @@ from django.urls import reverse
 from django.utils import timezone
 
 from clinic.analysis import progression
-from clinic.analysis.models import Job
 from clinic.intake import decisions, undoing
 from clinic.intake.models import Layout, Upload
+from clinic.jobs.models import Job
 from clinic.readers.perimetry import as_seen
 from clinic.records.models import Correction, Exam, Patient
 from clinic.records.values import value_of

@@ -1,25 +1,24 @@
 import datetime as dt
 import sqlite3
-import sys
 import threading
-import types
 from contextlib import closing
 
 import pytest
 from django.db import OperationalError, connection
 from django.utils import timezone
 
-from clinic.analysis import broker, chores, jobs, keeper
-from clinic.analysis.models import Job, Worker
+from clinic import wiring
+from clinic.analysis import computing
+from clinic.jobs import broker, queueing, running, watchdog
+from clinic.jobs.models import Job, Worker
 from clinic.logs import Formatter
 
 
 @pytest.fixture
 def job_doing(db, monkeypatch):
     def make(run, **options):
-        monkeypatch.setitem(sys.modules, "scripted", types.SimpleNamespace(run=run, __spec__=object()))
-        monkeypatch.setitem(jobs.KINDS, "scripted", jobs.Kind("scripted", "scripted.run", **options))
-        return jobs.enqueue("scripted")
+        monkeypatch.setitem(wiring.JOBS, "scripted", queueing.JobKind(run, **options))
+        return queueing.enqueue("scripted")
 
     return make
 
@@ -34,8 +33,8 @@ def time_passes():
 
 def test_a_job_is_claimed_once_and_only_from_its_queue(job_doing):
     job_doing(print, queue="bulk")
-    assert not jobs.claim("today")
-    assert jobs.claim("bulk") and not jobs.claim("bulk")
+    assert not running.claim("today")
+    assert running.claim("bulk") and not running.claim("bulk")
 
 
 def test_a_failing_job_is_tried_three_times_and_leaks_nothing(job_doing, caplog):
@@ -49,73 +48,73 @@ def test_a_failing_job_is_tried_three_times_and_leaks_nothing(job_doing, caplog)
 
     job_doing(run)
     for attempt in (1, 2):
-        jobs.run_pending()
+        running.run_pending()
         assert state() == ("queued", attempt)
         time_passes()
-    jobs.run_pending()
+    running.run_pending()
     assert state() == ("failed", 3)
     logged = Formatter().format(caplog.records[-1])
     assert "ValueError" in logged and "test_jobs.py" in logged
     assert name not in logged + Job.objects.get().message
 
-    assert jobs.retry(Job.objects.all()) == 1 and state() == ("queued", 0)
+    assert queueing.retry(Job.objects.all()) == 1 and state() == ("queued", 0)
 
 
 def test_a_permanent_error_is_shown_and_not_retried(job_doing):
     def run(job):
-        raise jobs.PermanentError("Too few eyes.")
+        raise queueing.PermanentError("Too few eyes.")
 
     job_doing(run)
-    jobs.run_pending()
+    running.run_pending()
     assert state() == ("failed", 1) and Job.objects.get().message == "Too few eyes."
 
 
 def test_an_unknown_kind_fails_in_the_open(db):
     Job.objects.create(kind="retired", queue="today")
-    jobs.run_pending()
+    running.run_pending()
     assert state() == ("failed", 1)
 
 
 def test_a_lapsed_lease_passes_the_job_on_and_silences_its_first_holder(job_doing):
     job_doing(lambda job: None)
-    first = jobs.claim("today")
+    first = running.claim("today")
     time_passes()
-    jobs.renew(first)
-    jobs.reclaim_expired()
+    running.renew(first)
+    running.reclaim_expired()
     assert state() == ("running", 1)
 
     time_passes()
-    jobs.reclaim_expired()
+    running.reclaim_expired()
     time_passes()
-    second = jobs.claim("today")
-    jobs.give_up(first, "late", permanent=True)
+    second = running.claim("today")
+    running.give_up(first, "late", permanent=True)
     assert state() == ("running", 2)
-    jobs.perform(second)
+    running.perform(second)
     assert state() == ("done", 2)
 
 
 @pytest.mark.parametrize(("crashed", "attempts"), [(True, 1), (False, 0)])
 def test_only_a_crash_costs_an_attempt(job_doing, crashed, attempts):
     job_doing(print)
-    jobs.claim("today")
-    keeper.beat(["today"])
-    jobs.release("elsewhere:1", crashed=crashed)
+    running.claim("today")
+    watchdog.beat(["today"])
+    running.release("elsewhere:1", crashed=crashed)
     assert state() == ("running", 1)
-    jobs.release(jobs.worker_name(), crashed=crashed)
+    running.release(running.worker_name(), crashed=crashed)
     assert state() == ("queued", attempts) and not Worker.objects.exists()
 
 
 def test_the_sweep_finds_a_job_whose_message_was_lost(job_doing, monkeypatch):
     job_doing(print)
-    monkeypatch.setattr(jobs, "nudge", (nudged := []).append)
-    keeper.sweep(["today", "models"])
+    monkeypatch.setattr(queueing, "nudge", (nudged := []).append)
+    watchdog.sweep(["today", "models"])
     assert nudged == ["today"]
 
 
 def test_healthz_needs_a_live_worker_for_today(db, client):
-    keeper.beat(["bulk"])
+    watchdog.beat(["bulk"])
     assert client.get("/healthz").status_code == 503
-    keeper.beat(["today"])
+    watchdog.beat(["today"])
     assert client.get("/healthz", REMOTE_ADDR="192.0.2.7", HTTP_HOST="web").status_code == 200
     Worker.objects.update(seen_at=timezone.now() - dt.timedelta(minutes=1))
     assert client.get("/healthz").status_code == 503
@@ -125,7 +124,7 @@ def test_only_old_finished_analyses_are_forgotten(db):
     long_ago = timezone.now() - dt.timedelta(days=8)
     for kind, status in [("progression", "done"), ("progression", "failed"), ("backup", "done")]:
         Job.objects.create(kind=kind, status=status, finished_at=long_ago)
-    chores.forget_the_finished()
+    computing.forget_finished_jobs()
     assert set(Job.objects.values_list("kind", "status")) == {("progression", "failed"), ("backup", "done")}
 
 
@@ -152,8 +151,8 @@ def test_a_sqlite_writer_waits_its_turn_but_not_for_ever(transactional_db, monke
         other.execute("BEGIN IMMEDIATE")
         with monkeypatch.context() as patch, pytest.raises(OperationalError, match="locked"):
             patch.setitem(connection.settings_dict["OPTIONS"], "timeout", 0.02)
-            keeper.beat(["today"])
+            watchdog.beat(["today"])
         (release := threading.Timer(0.1, other.rollback)).start()
-        keeper.beat(["today"])
+        watchdog.beat(["today"])
         release.join()
     assert Worker.objects.exists()

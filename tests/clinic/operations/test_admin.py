@@ -12,8 +12,9 @@ from django.core.files.storage import default_storage
 from django.db import OperationalError
 from django.urls import reverse
 
-from clinic.analysis import keeper, progression
-from clinic.analysis.models import Job
+from clinic.analysis import progression
+from clinic.jobs import watchdog
+from clinic.jobs.models import Job
 from clinic.operations import backups, health
 from clinic.records.models import Exam, Eye, Patient
 from tests import store
@@ -148,7 +149,7 @@ def test_the_status_page_shows_trouble_and_retries(signed_in, settings, tmp_path
     page = admin.get("/status/").text
     assert "No worker is running" in page and "The disk fell off." in page and "None yet" in page
 
-    keeper.beat(["today"])
+    watchdog.beat(["today"])
     admin.post("/status/retry/", {"job": job.pk})
     admin.post("/status/backup/")
     work()

@@ -20,8 +20,10 @@ from django.urls import reverse
 
 from clinic.accounts import audit
 from clinic.accounts.models import User
-from clinic.analysis import jobs, progression, results
-from clinic.analysis.models import Job, Result
+from clinic.analysis import computing, progression, results
+from clinic.analysis.models import Result
+from clinic.jobs import queueing, running
+from clinic.jobs.models import Job
 from clinic.operations import backups, tables, upgrade, upkeep
 from clinic.records import originals
 from clinic.records.models import Exam, Eye, Original
@@ -83,7 +85,7 @@ def test_each_releases_store_opens_whole(whole_db, archive, tmp_path, client, wo
     assert all(value_of(exam, pixels=True).date for exam in Exam.objects.all())
     assert all(results.json_of(result) for result in Result.objects.all())
 
-    results.queue_stale(progression.KIND)
+    computing.queue_stale(progression.KIND)
     work("today", "bulk")
     user = User.objects.get()
     settings.PASSWORD_HASHERS = global_settings.PASSWORD_HASHERS
@@ -198,6 +200,6 @@ def test_the_schedule_keeps_the_newest_and_every_manual_one(person, settings, wo
     assert [backup == manual for backup in backups.listed()] == [True, False]
 
     Original.objects.create(sha256="0" * 64, size=1)
-    jobs.enqueue("backup")
-    jobs.run_pending()
+    queueing.enqueue("backup")
+    running.run_pending()
     assert "missing or damaged" in Job.objects.get(status="failed").message and len(backups.listed()) == 3

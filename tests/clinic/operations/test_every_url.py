@@ -31,7 +31,7 @@ PUBLIC = {
 FINDINGS = ("field_", "cohort", "oct_report", "image", "diagnosis", "crop", "rate_heatmap", "overview")
 ONLY = {"clinician": tuple(f"review:{page}" for page in FINDINGS), "admin": ("admin:", "operations:")}
 GET_MAY_WRITE = {
-    "analysis_job",
+    "jobs_job",
     "analysis_modelversion",
     "otp_totp_totpdevice",
 }

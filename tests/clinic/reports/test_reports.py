@@ -12,7 +12,7 @@ from fhirclient.models.diagnosticreport import DiagnosticReport
 from fhirclient.models.observation import Observation
 from fhirclient.models.patient import Patient as FhirPatient
 
-from clinic.analysis.models import Job
+from clinic.jobs.models import Job
 from clinic.records import clinical, revisions
 from clinic.records.models import Identifier
 from clinic.review.summary import summarise

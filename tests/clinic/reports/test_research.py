@@ -9,7 +9,7 @@ from django.core.management import CommandError, call_command
 from django.urls import reverse
 from django.utils import timezone
 
-from clinic.analysis.models import Job
+from clinic.jobs.models import Job
 from clinic.readers.detect import read
 from clinic.records.exclusions import leave_out
 from clinic.reports import research, research_jobs

@@ -11,8 +11,8 @@ from django.utils import timezone
 from pydicom.uid import EncapsulatedPDFStorage
 from pynetdicom import AE, evt
 
-from clinic.analysis import jobs
-from clinic.analysis.models import Job
+from clinic.jobs import running
+from clinic.jobs.models import Job
 from clinic.records import clinical
 from clinic.reports import sending
 from clinic.reports.admin import ArchiveForm
@@ -52,9 +52,9 @@ def send(client, patient, archive, seen=None):
 
 
 def every_attempt():
-    for _ in range(jobs.MAX_ATTEMPTS):
+    for _ in range(running.MAX_ATTEMPTS):
         Job.objects.filter(status="queued").update(due_at=timezone.now())
-        jobs.run_pending("today", "bulk")
+        running.run_pending("today", "bulk")
 
 
 def test_a_worker_sends_it_once(clinician, patient, pacs, analyse, exported):

@@ -5,7 +5,7 @@ import pytest
 from auditlog.models import LogEntry
 from django.urls import reverse
 
-from clinic.analysis import results
+from clinic import wiring
 from clinic.records.models import Measurement, Patient, Treatment
 from clinic.review.signing import page_of
 from clinic.review.summary import summarise
@@ -134,7 +134,7 @@ def test_a_sign_off_keeps_what_was_seen(patient, sign, overview, add, fields, wo
     work("today")
     assert "Reopened" in overview(patient).text
     monkeypatch.setitem(
-        results.KINDS, "progression", replace(results.KINDS["progression"], version=lambda: "x")
+        wiring.RESULTS, "progression", replace(wiring.RESULTS["progression"], version=lambda: "x")
     )
     text = doctor.get(reverse("review:signed", args=[patient.key, sign_off.pk])).text
     assert kept in text

@@ -8,7 +8,7 @@ import pytest
 from django.urls import reverse
 from django.utils.html import strip_tags
 
-from clinic.analysis.models import Job
+from clinic.jobs.models import Job
 from clinic.records import revisions
 from clinic.review.models import CohortDot
 from ml.exams import Printed

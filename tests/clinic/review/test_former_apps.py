@@ -6,7 +6,7 @@ import shutil
 from django.contrib.contenttypes.models import ContentType
 
 from clinic.accounts import audit
-from clinic.operations import backups, tables, upgrade
+from clinic.operations import backups, schema, tables, upgrade
 from clinic.review import models
 from tests import store
 
@@ -17,7 +17,7 @@ def test_an_upgrade_keeps_their_rows_and_its_backup_suits_the_old_release(
     settings.BACKUP_FOLDER = tmp_path / "backups"
     shutil.unpack_archive(store.STORES / "0.1.0.zip", tmp_path / "store")
     with monkeypatch.context() as patch:
-        patch.setattr(upgrade, "migrate", lambda: None)
+        patch.setattr(schema, "migrate", lambda: None)
         released = backups.restore(tmp_path / "store")
     old = {label: model.objects for label, model in tables.models_at(released.migrations).items()}
     exam, user = old["records.exam"].first(), old["accounts.user"].get()
@@ -34,7 +34,7 @@ def test_an_upgrade_keeps_their_rows_and_its_backup_suits_the_old_release(
 
     assert models.CohortSummary.objects.get().dots.get().y == 2
     assert models.HeatmapRating.objects.get(exam=exam.pk).agreement == "partial"
-    assert models.DayScore.objects.get().score == 93 and not models.EarlyList.objects.exists()
+    assert models.DayScore.objects.get().score == 93
     [before] = map(backups.manifest_of, backups.listed())
     assert (before.migrations, before.columns) == (released.migrations, released.columns)
     assert before.rows["diagnosis.heatmaprating"] == 1

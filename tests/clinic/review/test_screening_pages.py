@@ -8,15 +8,16 @@ from django.core.files.uploadedfile import SimpleUploadedFile
 from django.core.management import call_command
 from django.urls import reverse
 
-from clinic.analysis import jobs, results
-from clinic.analysis.models import Job, Result
+from clinic.analysis import computing, results
+from clinic.analysis.models import Result
 from clinic.demo.samples import topcon
+from clinic.jobs import running
+from clinic.jobs.models import Job
 from clinic.readers.contents import Identity
 from clinic.records import revisions
 from clinic.records.models import Eye
-from clinic.review.models import EarlyList
 from clinic.review.pages import screening_score as panel
-from clinic.review.screening import early, referrals, scoring
+from clinic.review.screening import referrals, scoring
 from ml.oct.screening_eyes import EyeScreening
 from ml.simulation.topcon import simulate_capture
 from tests.support import serious_findings
@@ -76,21 +77,6 @@ def test_a_health_check_becomes_a_referral_list_by_person(signed_in, work):
     assert signed_in("technician").get(address).status_code == 403
 
 
-def test_the_list_comes_from_the_files_until_the_records_give_the_same(signed_in, work):
-    client = signed_in("clinician")
-    address = upload(client, export(CHECK))
-    work("models")
-    assert b"straight from the files" in client.get(address).content
-    first = table(client, f"{address}csv/?show=all")
-    early.tidy()
-    assert (len(first), Eye.objects.count(), EarlyList.objects.count()) == (4, 0, 1)
-    work("today")
-    assert b"straight from the files" not in client.get(address).content
-    assert table(client, f"{address}csv/?show=all") == first
-    early.tidy()
-    assert not EarlyList.objects.exists()
-
-
 def test_each_upload_keeps_its_own_days_scores_and_names_what_it_lacks(signed_in, work):
     client = signed_in("clinician")
     first = upload(client, export({"01": CHECK["01"]}))
@@ -121,13 +107,14 @@ def test_a_changed_eye_shows_no_old_score(patient_with, work):
 def test_many_eyes_at_once_give_what_each_would_alone_and_twice_changes_nothing(patient_with):
     patient_with([*capture("OD"), *capture("OS", 0.9)])
     Job.objects.all().delete()
-    job = jobs.enqueue(scoring.MANY, eyes=list(Eye.objects.values_list("pk", flat=True)))
-    scoring.run_many(job)
-    scoring.run_many(job)
+    assert computing.queue_stale(scoring.KIND) == 2
+    job = running.claim("models")
+    computing.run(job)
+    computing.run(job)
     assert (Result.objects.count(), scoring.current_scores().count()) == (2, 2)
     for eye in Eye.objects.all():
         stored = results.standing(eye, scoring.KIND, EyeScreening).value
-        assert stored.visits[0].scores == scoring.compute(eye).value.visits[0].scores
+        assert stored.visits[0].scores == scoring.compute([eye])[0].value.visits[0].scores
 
 
 def test_a_left_eye_is_drawn_as_a_left_eye(patient_with, work):

@@ -6,8 +6,8 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from django.urls import reverse
 
-from clinic.analysis import results
-from clinic.analysis.models import Job
+from clinic import wiring
+from clinic.jobs.models import Job
 from clinic.records import baselines, merging, revisions
 from clinic.review import risk
 from clinic.review.models import EyeRow
@@ -67,7 +67,7 @@ def test_a_stale_eye_never_shows_its_old_verdict(
     work("today")
     if cause == "method":
         monkeypatch.setitem(
-            results.KINDS, "progression", replace(results.KINDS["progression"], version=lambda: "x")
+            wiring.RESULTS, "progression", replace(wiring.RESULTS["progression"], version=lambda: "x")
         )
     else:
         revisions.changed([patient.eyes.get(side="OD").pk])

@@ -2,9 +2,9 @@ from django.conf import settings
 from django.core.management.base import BaseCommand, CommandError
 
 from clinic.accounts.models import User
-from clinic.analysis import jobs
-from clinic.analysis.models import Job
 from clinic.demo.people import PASSWORD, PEOPLE
+from clinic.jobs import running
+from clinic.jobs.models import Job
 
 
 class Command(BaseCommand):
@@ -18,7 +18,7 @@ class Command(BaseCommand):
 
             self.stderr.write("Simulating the clinic...", style_func=str)
             populate()
-            jobs.run_pending(str(Job.Queue.TODAY))  # so that the first page has its verdicts
+            running.run_pending(Job.Queue.TODAY)  # so that the first page has its verdicts
             sign_off_earlier_visits()
         self.stdout.write(f"Sign in with the password {PASSWORD} as:")
         for name, _role, does in PEOPLE:

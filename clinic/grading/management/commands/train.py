@@ -7,9 +7,11 @@ from typing import Any
 from django.core.management.base import BaseCommand, CommandError
 from django.utils import timezone
 
-from clinic.analysis import jobs, registry
-from clinic.analysis.models import Job, ModelValidation, Worker
+from clinic.analysis import registry
+from clinic.analysis.models import ModelValidation
 from clinic.grading import training
+from clinic.jobs import running
+from clinic.jobs.models import Job, Worker
 from ml.models.catalogue import MODELS
 from ml.training.dataset import TooFewEyes
 
@@ -47,7 +49,7 @@ class Command(BaseCommand):
     def follow(self, job: Job) -> Job:
         """Show a worker's progress until the job ends. With no worker running, do its work here."""
         shown = ""
-        while job.status in jobs.UNFINISHED:
+        while job.status in Job.UNFINISHED:
             alive = Worker.objects.filter(seen_at__gt=timezone.now() - WORKER_SILENT_AFTER)
             if any(job.queue in worker.queues for worker in alive) or not self.work_here(job.queue):
                 time.sleep(0.5)
@@ -65,7 +67,7 @@ class Command(BaseCommand):
         training.log.propagate = False
         training.log.addHandler(handler)
         try:
-            jobs.reclaim_expired()
-            return jobs.run_next(queue)
+            running.reclaim_expired()
+            return running.run_next(queue)
         finally:
             training.log.removeHandler(handler)

@@ -15,8 +15,8 @@ class Command(BaseCommand):
         dates.add_order_option(parser)
 
     def handle(self, *, paths: list[Path], date_order: str | None, **options: Any) -> None:
-        from clinic.analysis import jobs
         from clinic.intake import batches, outcomes, processing
+        from clinic.jobs import running
 
         if missing := [str(path) for path in paths if not path.exists()]:
             raise CommandError(f"There is no such file or folder: {', '.join(missing)}")
@@ -47,7 +47,7 @@ class Command(BaseCommand):
             for row, message in outcome.problems:
                 self.stdout.write(f"{outcome.name}{f', row {row}' if row else ''}: {message}")
         done = 0
-        while jobs.run_next("today") or jobs.run_next("bulk"):
+        while running.run_next("today") or running.run_next("bulk"):
             done += 1
             progress(0, f"Ran {done:,} analyses")
         tally = Counter(outcome.state for outcome in results)

@@ -1,4 +1,4 @@
-"""The life of a job: queued on commit, claimed by conditional update, leased, retried or failed."""
+"""Doing a job: it is claimed by conditional update, leased, and then done, retried or failed."""
 
 import datetime as dt
 import logging
@@ -6,47 +6,27 @@ import os
 import socket
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import partial
 
 from django.conf import settings
 from django.db import connection, transaction
 from django.db.models import F, QuerySet
 from django.utils import timezone
-from django.utils.module_loading import import_string
 
-from clinic.accounts.models import Clinic, User
-from clinic.analysis.models import Job, Worker
+from clinic.accounts.models import Clinic
+from clinic.jobs.models import Job, Worker
+from clinic.jobs.queueing import PermanentError, due, kinds
 
 log = logging.getLogger(__name__)
 
 MAX_ATTEMPTS = 3
 RETRY_AFTER_S = 2
 STOPPED = "Its worker stopped before it finished."
-UNFINISHED = (Job.Status.QUEUED, Job.Status.RUNNING)
 
-
-class PermanentError(Exception):
-    """Trying again cannot help. The message is shown to people."""
-
-
-@dataclass(frozen=True)
-class Kind:
-    name: str
-    run: str  # dotted path of `def run(job: Job) -> None`, imported by the worker alone; safe to run twice
-    queue: str = str(Job.Queue.TODAY)
-    time_limit_s: float = 120
-
-
-KINDS: dict[str, Kind] = {}
 # This process's job and its deadline on the monotonic clock, for the threads that watch over it.
 in_hand: dict[Job, float] = {}
-
-
-def register(kind: Kind) -> None:
-    KINDS[kind.name] = kind
 
 
 def worker_name(pid: int | None = None) -> str:
@@ -54,42 +34,15 @@ def worker_name(pid: int | None = None) -> str:
 
 
 def quietly(action: Callable[[], object]) -> None:
-    """For upkeep whose failure must stop nothing else."""
+    """Do a piece of upkeep whose failure must stop nothing else."""
     try:
         action()
     except Exception:
         log.exception("A piece of upkeep failed")
 
 
-def enqueue(kind: str, *, queue: str = "", by: User | None = None, **params: object) -> Job:
-    return enqueue_all([Job(kind=kind, queue=queue or KINDS[kind].queue, params=params, requested_by=by)])[0]
-
-
-def enqueue_all(jobs: list[Job]) -> list[Job]:
-    Job.objects.bulk_create(jobs, 500)
-    for queue in {job.queue for job in jobs}:
-        transaction.on_commit(partial(nudge, queue))
-    return jobs
-
-
-def nudge(queue: str) -> None:
-    """Wake a worker. A lost message costs only time, since workers also sweep."""
-    from clinic.analysis.tasks import send
-
-    try:
-        send(str(queue))
-    except Exception as error:
-        log.warning("The broker took no message (%s); the sweep will find the job", type(error).__name__)
-
-
-def retry(jobs: QuerySet) -> int:
-    """Give failed jobs a fresh set of attempts."""
-    return jobs.filter(status=Job.Status.FAILED).update(
-        status=Job.Status.QUEUED, attempts=0, message="", due_at=timezone.now(), finished_at=None
-    )
-
-
 def report(job: Job, progress: float, message: str = "") -> None:
+    """Say how far a running job is, from 0 to 1."""
     _held(job).update(progress=progress, message=message)
 
 
@@ -97,7 +50,7 @@ def _after(seconds: float) -> dt.datetime:
     return timezone.now() + dt.timedelta(seconds=seconds)
 
 
-def _held(job: Job) -> QuerySet:
+def _held(job: Job) -> QuerySet[Job]:
     """The row, unless the lease ran out and the job passed to someone else."""
     return Job.objects.filter(pk=job.pk, status=Job.Status.RUNNING, attempts=job.attempts, worker=job.worker)
 
@@ -106,22 +59,9 @@ def renew(job: Job) -> None:
     _held(job).update(due_at=_after(settings.JOB_LEASE_S))
 
 
-def due(queues: Sequence[str]) -> QuerySet:
-    return Job.objects.filter(status=Job.Status.QUEUED, queue__in=queues, due_at__lte=timezone.now())
-
-
-def hurry(wanted: QuerySet, queue: str) -> None:
-    """Move jobs that someone is waiting for to the head of their queue. A retry keeps its delay."""
-    head = due([queue]).order_by("due_at").first()
-    if head and wanted.filter(pk=head.pk).exists():
-        return
-    first = (head.due_at if head else timezone.now()) - dt.timedelta(milliseconds=1)
-    if wanted.filter(status=Job.Status.QUEUED, queue=queue, attempts=0).update(due_at=first) and not head:
-        transaction.on_commit(partial(nudge, queue))
-
-
 def claim(queue: str) -> Job | None:
-    while job := due([queue]).order_by("due_at").first():
+    """Take the queue's first job, unless another worker gets there first."""
+    while job := due(queue).first():
         waiting = Job.objects.filter(pk=job.pk, status=Job.Status.QUEUED, attempts=job.attempts)
         job.attempts += 1
         job.worker = worker_name()
@@ -166,12 +106,13 @@ def _holding(job: Job, time_limit_s: float) -> Iterator[None]:
 
 
 def perform(job: Job) -> None:
-    kind = KINDS.get(job.kind)
+    """Run a claimed job, and record how it ended."""
+    kind = kinds().get(job.kind)
     if not kind:
         return give_up(job, "This release does not know this kind of job.", permanent=True)
     try:
         with _holding(job, kind.time_limit_s), timezone.override(Clinic.get().time_zone):
-            import_string(kind.run)(job)
+            kind.run(job)
     except PermanentError as error:
         give_up(job, str(error), permanent=True)
     except Exception as error:
@@ -203,6 +144,7 @@ def run_pending(*queues: str) -> None:
 
 
 def reclaim_expired() -> None:
+    """Take back the jobs whose worker has stopped renewing its lease."""
     expired = Job.objects.filter(status=Job.Status.RUNNING, due_at__lt=timezone.now())
     for job in list(expired):
         with transaction.atomic():

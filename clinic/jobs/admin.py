@@ -3,8 +3,8 @@ from django.db.models import QuerySet
 from django.http import HttpRequest
 
 from clinic.accounts import audit
-from clinic.analysis import jobs
-from clinic.analysis.models import Job
+from clinic.jobs import queueing
+from clinic.jobs.models import Job
 
 
 @admin.register(Job)
@@ -25,6 +25,6 @@ class JobAdmin(admin.ModelAdmin):
 
     @admin.action(description="Retry, if failed")
     def retry(self, request: HttpRequest, chosen: QuerySet) -> None:
-        count = jobs.retry(chosen)
+        count = queueing.retry(chosen)
         audit.record(request.user, "changed", "jobs retried", count=count)
         self.message_user(request, f"Queued again: {count}.")

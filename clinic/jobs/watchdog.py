@@ -5,17 +5,17 @@ import os
 import sys
 import threading
 import time
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 from celery.signals import celeryd_after_setup, setup_logging, worker_ready
 from django.db import connection
 from django.utils import timezone
-from django.utils.module_loading import import_string
 from kombu.transport.sqlalchemy import Transport
 
-from clinic.analysis import broker, chores, jobs, results
-from clinic.analysis.models import Job, Worker
+from clinic.jobs import broker, periodic, queueing, running
+from clinic.jobs.models import Job, Worker
 
 log = logging.getLogger(__name__)
 
@@ -24,7 +24,7 @@ BEAT_S = 5
 
 
 def device() -> str:
-    """Asks torch only if a job has already loaded it."""
+    """Where networks run. Torch is asked only if a job has already loaded it."""
     cuda = getattr(sys.modules.get("torch"), "cuda", None)
     if not hasattr(cuda, "is_initialized"):
         return ""
@@ -33,17 +33,17 @@ def device() -> str:
 
 def beat(queues: list[str]) -> None:
     Worker.objects.update_or_create(
-        name=jobs.worker_name(), defaults={"queues": queues, "device": device(), "seen_at": timezone.now()}
+        name=running.worker_name(), defaults={"queues": queues, "device": device(), "seen_at": timezone.now()}
     )
 
 
 def stop_overrun() -> None:
-    for job, deadline in list(jobs.in_hand.items()):
+    for job, deadline in list(running.in_hand.items()):
         if time.monotonic() > deadline:
             log.error("Job %s ran past its time limit; this worker exits to be restarted", job.pk)
             # The job may hold the very lock that this write needs.
             note = threading.Thread(
-                target=jobs.give_up, args=(job, "It ran past its time limit."), daemon=True
+                target=running.give_up, args=(job, "It ran past its time limit."), daemon=True
             )
             note.start()
             note.join(20)
@@ -51,14 +51,14 @@ def stop_overrun() -> None:
 
 
 def sweep(queues: list[str]) -> None:
-    jobs.reclaim_expired()
-    if not jobs.in_hand:
+    running.reclaim_expired()
+    if not running.in_hand:
         for queue in queues:
-            if jobs.due([queue]).exists() or (queue == chores.QUEUE and chores.are_due()):
-                jobs.nudge(queue)
+            if queueing.due(queue).exists() or periodic.is_due(queue):
+                queueing.nudge(queue)
 
 
-def repeat(action: Any, every_s: float) -> None:
+def repeat(action: Callable[[], None], every_s: float) -> None:
     while True:
         try:
             action()
@@ -80,17 +80,11 @@ def leave_logging_to_django(**_: object) -> None:
 
 @celeryd_after_setup.connect
 def warm_up(instance: Any, **_: object) -> None:
-    """Today's patient should not wait for imports."""
+    """Ready the broker and import every job, so that today's patient waits for neither."""
     broker.prepare()
     today = Job.Queue.TODAY in _queues(instance)
     Transport.polling_interval = 0.05 if today else 0.25  # an attribute of the class, not an option
-    if today:
-        for kind in jobs.KINDS.values():
-            if kind.queue == Job.Queue.TODAY:
-                jobs.quietly(partial(import_string, kind.run))
-        for result in results.KINDS.values():
-            if result.queue == Job.Queue.TODAY:
-                jobs.quietly(result.version)
+    queueing.kinds()
 
 
 @worker_ready.connect

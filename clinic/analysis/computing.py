@@ -1,0 +1,132 @@
+"""Making results: the jobs that a change queues, and the one writer that stores what they compute."""
+
+import datetime as dt
+from collections.abc import Sequence
+from typing import Any
+
+from django.conf import settings
+from django.db import transaction
+from django.db.models import Exists, OuterRef, QuerySet
+from django.utils import timezone
+
+from clinic.analysis import results
+from clinic.analysis.models import Result
+from clinic.analysis.results import Computed, ResultKind
+from clinic.jobs import queueing
+from clinic.jobs.models import Job
+from clinic.records.models import Eye
+from clinic.records.revisions import chunks
+from ml import codec
+
+RECORD = ("exams", "baselines", "treatments", "measurements")  # fetched for all the eyes of a job at once
+
+
+def _queue(name: str, eye_ids: Sequence[int], bulk: bool) -> None:
+    kind = results.kinds()[name]
+    queue = kind.bulk_queue if bulk else kind.queue
+    queueing.enqueue_all([Job(kind=name, queue=queue, eye_id=pk) for pk in eye_ids])
+
+
+def _lacking(name: str, eyes: QuerySet[Eye]) -> QuerySet[Eye]:
+    """Those of the eyes that should have a current result of this kind, and have none."""
+    done = results.current(name).filter(eye=OuterRef("pk"))
+    return results.kinds()[name].applies(eyes.filter(~Exists(done)))
+
+
+def queue_changed(eye_ids: Sequence[int], bulk: bool) -> None:
+    """Queue every result that these eyes need, now that their records have changed."""
+    # Failures belong to the revision that has just passed.
+    Job.objects.filter(eye__in=eye_ids, kind__in=results.kinds(), status=Job.Status.FAILED).delete()
+    for name, kind in results.kinds().items():
+        wanting = kind.applies(Eye.objects.filter(pk__in=eye_ids))
+        _queue(name, list(wanting.values_list("pk", flat=True)), bulk)
+
+
+def queue_stale(*names: str) -> int:
+    """Queue each eye that has no current result and no job to explain why, as after a change of method."""
+    count = 0
+    for name in names or results.kinds():
+        open_jobs = Job.objects.filter(eye=OuterRef("pk"), kind=name).exclude(status=Job.Status.DONE)
+        stale = list(_lacking(name, Eye.objects.filter(~Exists(open_jobs))).values_list("pk", flat=True))
+        for ids in chunks(stale):
+            _queue(name, ids, bulk=True)
+        count += len(stale)
+    return count
+
+
+def forget_finished_jobs() -> None:
+    a_week_ago = timezone.now() - dt.timedelta(days=7)
+    Job.objects.filter(kind__in=results.kinds(), status=Job.Status.DONE, finished_at__lt=a_week_ago).delete()
+
+
+def _take_along(job: Job, kind: ResultKind[Any]) -> QuerySet[Job]:
+    """Further bulk jobs that this one does too.
+
+    They stay queued and are only put off, so a crash costs them no attempt. A retry always goes alone.
+    """
+    ids = []
+    if job.queue == kind.bulk_queue and job.attempts == 1 and kind.bulk_size > 1:
+        with transaction.atomic():
+            waiting = queueing.due(job.queue).filter(kind=job.kind, attempts=0)
+            unclaimed = waiting.select_for_update(skip_locked=True).values_list("pk", flat=True)
+            ids = list(unclaimed[: kind.bulk_size - 1])
+            later = timezone.now() + dt.timedelta(seconds=settings.JOB_LEASE_S)
+            Job.objects.filter(pk__in=ids).update(due_at=later)
+    return Job.objects.filter(pk__in=ids, status=Job.Status.QUEUED)
+
+
+def _compute(kind: ResultKind[Any], eyes: Sequence[Eye], job: Job) -> dict[Eye, Computed[Any]]:
+    """Compute all at once if that works. An eye that fails is left out, or raises if it is the job's own."""
+    try:
+        return dict(zip(eyes, kind.compute(eyes), strict=True)) if eyes else {}
+    except Exception:
+        if len(eyes) > 1:
+            half = len(eyes) // 2
+            return _compute(kind, eyes[:half], job) | _compute(kind, eyes[half:], job)
+        if eyes[0].pk == job.eye_id:
+            raise
+        return {}  # its own job will say why
+
+
+def _store(name: str, version: str, made: list[tuple[Result, Any]]) -> None:
+    """In a transaction. A result whose record changed meanwhile may mix two revisions, and is dropped."""
+    eyes = Eye.objects.filter(pk__in=[result.eye_id for result, _ in made]).order_by("pk")
+    wanted = set(eyes.select_for_update().values_list("pk", "revision"))
+    earlier = Result.objects.filter(eye__in=eyes, kind=name, method_version=version)
+    wanted -= set(earlier.values_list("eye", "revision"))
+    made = [(result, value) for result, value in made if (result.eye_id, result.revision) in wanted]
+    if made:
+        Result.objects.bulk_create(result for result, _ in made)
+        for react in results.kinds()[name].then:
+            react(made)
+
+
+def _row(eye: Eye, name: str, version: str, computed: Computed[Any]) -> Result:
+    return Result(
+        eye=eye,
+        kind=name,
+        revision=eye.revision,
+        method_version=version,
+        norms=computed.norms,
+        inputs=computed.inputs,
+        payload=codec.compress(computed.value),
+    )
+
+
+def run(job: Job) -> None:
+    """Compute and store the result of the job's kind for its eye. Every kind of result runs through here."""
+    kind = results.kinds()[job.kind]
+    version, others = kind.version(), _take_along(job, kind)
+    asked = Eye.objects.filter(pk__in=[job.eye_id, *others.values_list("eye", flat=True)])
+    eyes = list(_lacking(job.kind, asked).select_related("patient").prefetch_related(*RECORD))
+    try:
+        computed = _compute(kind, eyes, job)
+    except Exception:
+        others.update(due_at=timezone.now())
+        raise
+    made = [(_row(eye, job.kind, version, one), one.value) for eye, one in computed.items()]
+    failed = [eye for eye in eyes if eye not in computed]
+    with transaction.atomic():
+        _store(job.kind, version, made)
+        others.filter(eye__in=failed).update(due_at=timezone.now())
+        others.exclude(eye__in=failed).update(status=Job.Status.DONE, progress=1, finished_at=timezone.now())

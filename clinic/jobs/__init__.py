@@ -1,0 +1,1 @@
+"""Background work: job rows, leases, the Celery task and periodic work."""

@@ -1,0 +1,58 @@
+"""The database's migrations: which it has, and applying the rest, one process at a time."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from django.conf import settings
+from django.core.management import CommandError, call_command
+from django.db import connection
+from django.db.migrations.loader import MigrationLoader
+from filelock import FileLock
+
+from clinic.accounts import audit
+
+ADVISORY_LOCK = 0xA2C0A7E
+
+
+@contextmanager
+def alone() -> Iterator[None]:
+    if connection.vendor == "sqlite":
+        with FileLock(settings.ARCUATE_HOME / "upgrade.lock"):
+            yield
+        return
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT pg_advisory_lock(%s)", [ADVISORY_LOCK])
+        try:
+            yield
+        finally:
+            cursor.execute("SELECT pg_advisory_unlock(%s)", [ADVISORY_LOCK])
+
+
+def migrations() -> MigrationLoader:
+    return MigrationLoader(connection)
+
+
+def refuse_newer(applied: set[tuple[str, str]], what: str) -> None:
+    loader = migrations()
+    unknown = sorted(key for key in applied - set(loader.disk_migrations) if key[0] in loader.migrated_apps)
+    if unknown:
+        raise CommandError(
+            f"{what} comes from a newer Arcuate (it has {'.'.join(unknown[0])}). Install that release."
+        )
+
+
+def migrate() -> None:
+    audit.unseal()
+    try:
+        call_command("migrate", verbosity=0, interactive=False, skip_checks=True)
+    finally:
+        audit.seal()
+
+
+def in_use() -> bool:
+    with connection.cursor() as cursor:
+        for table in {"accounts_user", "records_patient"} & set(connection.introspection.table_names()):
+            cursor.execute(f"SELECT 1 FROM {table} LIMIT 1")
+            if cursor.fetchone():
+                return True
+    return False

@@ -1,0 +1,121 @@
+"""Every kind of result, job and reaction, named in one place.
+
+A part may import only the parts below it. Where it must set off work in one above, it reads one of these
+tables by name, when it is first needed. The web process loads them too, so no module here may import torch.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+from django.db.models import Model
+
+from clinic.accounts.models import User
+from clinic.analysis import computing, progression, registry, scoring
+from clinic.analysis.results import ResultKind
+from clinic.api import tokens
+from clinic.demo import more_graded
+from clinic.grading import grades, training
+from clinic.grading.models import Grading
+from clinic.intake import batches, processing, undoing
+from clinic.jobs import broker, periodic
+from clinic.jobs.models import Job
+from clinic.jobs.queueing import JobKind
+from clinic.operations import upkeep
+from clinic.records.models import Baseline, Identifier, Measurement, Treatment, Version
+from clinic.reports import research_jobs, sending
+from clinic.reports.models import Delivery, ResearchExport
+from clinic.review import cohort_summary, worklist_rows
+from clinic.review.models import SignOff
+from clinic.review.pages import blinded
+from clinic.review.screening import scoring as screening
+from ml.models.catalogue import MODELS
+
+Queue = Job.Queue
+MINUTE, HOUR, DAY = 60, 3600, 24 * 3600
+
+# An eye's record has changed. Each is given the eyes' ids and whether this is a bulk change.
+AFTER_CHANGE: Sequence[Callable[[Sequence[int], bool], None]] = (
+    computing.queue_changed,
+    grades.on_change,
+    worklist_rows.on_change,
+)
+
+
+def _scores_of(model: str) -> ResultKind[scoring.EyeScores]:
+    return ResultKind(
+        compute=partial(scoring.compute, model),
+        version=partial(scoring.version_label, model),
+        applies=partial(scoring.applies, model),
+        then=[scoring.on_results],
+        queue=Queue.MODELS,
+        bulk_queue=Queue.MODELS,
+        bulk_size=1,
+        time_limit_s=10 * MINUTE,
+    )
+
+
+# What workers compute and store for an eye.
+RESULTS: dict[str, ResultKind[Any]] = {
+    progression.KIND: ResultKind(
+        compute=progression.compute,
+        version=progression.version,
+        applies=progression.applies,
+        then=[worklist_rows.on_results],
+    ),
+    screening.KIND: ResultKind(
+        compute=screening.compute,
+        version=screening.version,
+        applies=screening.applies,
+        then=[screening.copy_scores],
+        bulk_queue=Queue.MODELS,  # a health check's list must not wait for the bulk queue's trends
+        bulk_size=500,
+    ),
+    **{registry.kind_of(model): _scores_of(model) for model in MODELS},
+}
+
+JOBS: dict[str, JobKind] = {
+    **{name: JobKind(computing.run, kind.queue, kind.time_limit_s) for name, kind in RESULTS.items()},
+    batches.SMALL: JobKind(processing.run),
+    batches.BULK: JobKind(processing.run, Queue.BULK, 3 * HOUR),
+    undoing.JOB: JobKind(undoing.run, Queue.BULK, 3 * HOUR),
+    scoring.EXPLAIN: JobKind(scoring.explain, Queue.MODELS, 10 * MINUTE),
+    registry.RESCORE: JobKind(scoring.rescore, Queue.MODELS, 10 * MINUTE),
+    training.TRAIN: JobKind(training.train, Queue.TRAINING, 14 * DAY),
+    training.VALIDATE: JobKind(training.validate, Queue.TRAINING, DAY),
+    cohort_summary.KIND: JobKind(cohort_summary.run, Queue.BULK, 30 * MINUTE),
+    sending.JOB: JobKind(sending.run, Queue.BULK),  # a silent archive must not hold up today's verdicts
+    research_jobs.JOB: JobKind(research_jobs.run, Queue.BULK, HOUR),
+    upkeep.BACKUP: JobKind(upkeep.back_up, Queue.BULK, 12 * HOUR),
+    upkeep.VERIFY: JobKind(upkeep.verify, Queue.BULK, 12 * HOUR),
+    more_graded.JOB: JobKind(more_graded.run, Queue.TRAINING, 15 * MINUTE),
+}
+
+# Done every few minutes. Each must be quick, and safe in two workers at once.
+PERIODIC: Sequence[Callable[[], object]] = (
+    computing.queue_stale,
+    computing.forget_finished_jobs,
+    periodic.forget_gone_workers,
+    broker.prune,
+    ResearchExport.forget_the_old,
+    upkeep.schedule,
+)
+
+# Rows that go with the patient or eye that this field names in a merge, and come back if it is reversed.
+FOLLOW_A_MERGE: Sequence[tuple[type[Model], str]] = (
+    (Identifier, "patient"),
+    (Measurement, "eye"),
+    (Treatment, "eye"),
+    (Baseline, "eye"),
+    (Version, "eye"),
+    (Version, "home"),
+    (Grading, "eye"),
+    (SignOff, "patient"),
+    (Delivery, "patient"),
+)
+
+# What must end with a reset password, since the old one may have been stolen.
+AFTER_PASSWORD_RESET: Sequence[Callable[[User], None]] = (tokens.revoke_all,)
+
+# How a grader is shown each kind of test, without any analysis.
+BLINDED_VIEWS = {"picture": blinded.pictures, "rnfl": blinded.scans, "field": blinded.fields}
