@@ -47,7 +47,7 @@ def _files():
 def _imaging(eye):
     from clinic.records import originals
     from clinic.records.filing import Filing, file_exams
-    from clinic.records.versions import png_of
+    from clinic.records.settling import png_of
     from ml.simulation.pictures import simulate_picture
     from ml.simulation.rnfl import simulate_scans
 
@@ -94,8 +94,9 @@ def fill():
 
 def facts():
     """What a person put in, in terms that no release should change."""
+    from clinic.records.loading import values_of
     from clinic.records.models import Eye
-    from clinic.records.values import values_of
+    from ml.exams import Field
 
     return [
         {
@@ -107,7 +108,7 @@ def facts():
             ],
             "side": eye.side,
             "exams": [[exam.kind, str(exam.date), exam.excluded] for exam in eye.exams.order_by("pk")],
-            "thresholds": [field.db.tolist() for field in values_of(eye, "field")],
+            "thresholds": [field.db.tolist() for field in values_of(eye, Field)],
             "treatments": [treatment.name for treatment in eye.treatments.all()],
             "pressures": [measurement.value for measurement in eye.measurements.all()],
             "plans": [sign_off.plan for sign_off in eye.patient.sign_offs.all()],

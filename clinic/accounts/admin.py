@@ -15,8 +15,9 @@ from django_otp import user_has_device
 from clinic.accounts import audit, recovery
 from clinic.accounts.forms import ClinicForm
 from clinic.accounts.models import Clinic, User
+from clinic.accounts.roles import person_of
 
-ROLES = ("Roles", {"fields": ["is_clinician", "is_technician", "is_superuser"]})
+ROLES: Any = ("Roles", {"fields": ["is_clinician", "is_technician", "is_superuser"]})
 
 
 class TemporaryPasswordForm(AdminPasswordChangeForm):
@@ -67,9 +68,9 @@ class PersonAdmin(UserAdmin):
         obj.save()
 
     def log_change(self, request: HttpRequest, obj: User, message: Any) -> Any:
-        if request.resolver_match.url_name == "auth_user_password_change":
-            audit.record(request.user, "changed", "password reset", person=obj.pk)
-            recovery.unlock(obj, request.user)
+        if request.resolver_match and request.resolver_match.url_name == "auth_user_password_change":
+            audit.record(person_of(request), "changed", "password reset", person=obj.pk)
+            recovery.unlock(obj, person_of(request))
         return super().log_change(request, obj, message)
 
     def roles(self, person: User) -> str:
@@ -89,13 +90,13 @@ class PersonAdmin(UserAdmin):
     @admin.action(description="Unlock")
     def unlock(self, request: HttpRequest, people: QuerySet) -> None:
         for person in people:
-            recovery.unlock(person, request.user)
+            recovery.unlock(person, person_of(request))
         self.message_user(request, "They can try to sign in again.")
 
     @admin.action(description="Remove the second factor (lost phone)")
     def remove_second_factor(self, request: HttpRequest, people: QuerySet) -> None:
         for person in people:
-            recovery.remove_second_factor(person, request.user)
+            recovery.remove_second_factor(person, person_of(request))
         self.message_user(request, "They can now sign in with their password and set up a new one.")
 
 
@@ -114,6 +115,6 @@ class ClinicAdmin(admin.ModelAdmin):
 
     def changelist_view(self, request: HttpRequest, extra_context: object = None) -> HttpResponse:
         """There is one row, so the list leads straight to it."""
-        if request.clinic.pk:
-            return redirect("admin:accounts_clinic_change", request.clinic.pk)
+        if pk := Clinic.get().pk:
+            return redirect("admin:accounts_clinic_change", pk)
         return redirect("admin:accounts_clinic_add")

@@ -8,7 +8,7 @@ from django.contrib.auth.views import redirect_to_login
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 
-from clinic.accounts.roles import ADMIN, View, allow, has_role
+from clinic.accounts.roles import ADMIN, allow, has_role
 
 # Roles replace groups, the audit trail has its own page, and the last would show each person's secret.
 LEFT_OUT = {"auth.group", "auditlog.logentry", "otp_totp.totpdevice"}
@@ -26,7 +26,7 @@ class Site(admin.AdminSite):
     def has_permission(self, request: HttpRequest) -> bool:
         return has_role(request.user, [ADMIN])
 
-    def admin_view(self, view: View, cacheable: bool = False) -> View:
+    def admin_view(self, view: Any, cacheable: bool = False) -> Any:
         inner = super().admin_view(view, cacheable)
 
         @allow(ADMIN)
@@ -39,5 +39,5 @@ class Site(admin.AdminSite):
     def login(self, request: HttpRequest, extra_context: object = None) -> HttpResponse:
         return redirect_to_login("/admin/")
 
-    def password_change(self, request: HttpRequest, extra_context: object = None) -> HttpResponse:
+    def password_change(self, request: HttpRequest, extra_context: object = None) -> Any:
         return redirect("accounts:password")

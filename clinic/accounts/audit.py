@@ -30,7 +30,7 @@ origin: ContextVar[Origin | None] = ContextVar("origin", default=None)
 def record(
     actor: User | None, action: Action, what: str, patients: Iterable[UUID] = (), **detail: object
 ) -> None:
-    """One row for each patient's key, or one row for no patient. No actor means a command or a receiver."""
+    """Write a row for each patient's key, or one for no patient. No actor means a command or a receiver."""
     keys = {str(key) for key in patients} or {""}
     data = {"action": action, **detail}
     source = origin.get() or Origin()
@@ -84,7 +84,7 @@ def seal() -> None:
 
 
 def unseal() -> None:
-    """For the length of a migration."""
+    """Let rows be changed, for the length of a migration."""
     with connection.cursor() as cursor:
         if connection.vendor == "sqlite":
             for event in ("update", "delete"):

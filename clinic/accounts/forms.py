@@ -21,6 +21,8 @@ def time_zones() -> list[tuple[str, str]]:
 
 
 class Plain:
+    """For a form whose labels end without a colon."""
+
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **{**kwargs, "label_suffix": ""})
 
@@ -58,9 +60,10 @@ class FirstAdminForm(Plain, auth_forms.UserCreationForm):
     password1.help_text, password2.help_text = PASSWORD_HELP, ""
     code = forms.CharField(label="Set-up code", help_text="Printed where the server was started.")
 
-    class Meta(auth_forms.UserCreationForm.Meta):
+    class Meta:
         model = User
         fields = ["username", "password1", "password2", "is_clinician", "is_technician"]
+        field_classes = {"username": auth_forms.UsernameField}
         labels = {"is_clinician": "I also review patients", "is_technician": "I also upload exports"}
         help_texts = dict.fromkeys(["username", "is_clinician", "is_technician"], "")
 

@@ -15,6 +15,7 @@ from django_otp import user_has_device
 
 from clinic.accounts import audit
 from clinic.accounts.models import Clinic
+from clinic.accounts.roles import ClinicRequest, person_of
 
 Handler = Callable[[HttpRequest], HttpResponse]
 
@@ -31,7 +32,7 @@ def is_loopback(host: str) -> bool:
 
 
 def transport(get_response: Handler) -> Handler:
-    """Holds under any server, `runserver 0.0.0.0` included."""
+    """Refuse plain HTTP from other machines under any server, `runserver 0.0.0.0` included."""
 
     def middleware(request: HttpRequest) -> HttpResponse:
         local = is_loopback(request.META.get("REMOTE_ADDR", "")) and not settings.PUBLIC_URL
@@ -48,7 +49,7 @@ def transport(get_response: Handler) -> Handler:
     return middleware
 
 
-def idle_s_left(request: HttpRequest) -> float:
+def idle_s_left(request: ClinicRequest) -> float:
     now, session = time.time(), request.session
     return min(
         session.get("active_at", now) + request.clinic.idle_minutes * 60 - now,
@@ -56,7 +57,7 @@ def idle_s_left(request: HttpRequest) -> float:
     )
 
 
-def _keep_time(request: HttpRequest, polling: bool) -> None:
+def _keep_time(request: ClinicRequest, polling: bool) -> None:
     if idle_s_left(request) <= 0:
         auth.logout(request)
         messages.info(request, "You were signed out after a time away.")
@@ -65,14 +66,19 @@ def _keep_time(request: HttpRequest, polling: bool) -> None:
         request.session.setdefault("began_at", time.time())
 
 
-def missing_step(request: HttpRequest) -> str:
+def gave_code(request: HttpRequest) -> bool:
+    """Whether this session has passed the second factor."""
+    return getattr(request.user, "otp_device", None) is not None
+
+
+def missing_step(request: ClinicRequest) -> str:
     """The page that someone who has given their password must pass next, if any."""
-    user = request.user
-    if not user.is_verified() and user_has_device(user):
+    user = person_of(request)
+    if not gave_code(request) and user_has_device(user):
         return "accounts:code"
     if user.must_change_password:
         return "accounts:password"
-    if request.clinic.second_factor_required and not user.is_verified():
+    if request.clinic.second_factor_required and not gave_code(request):
         return "accounts:second_factor"
     return ""
 
@@ -81,7 +87,7 @@ class Gate:
     def __init__(self, get_response: Handler) -> None:
         self.get_response = get_response
 
-    def __call__(self, request: HttpRequest) -> HttpResponse:
+    def __call__(self, request: ClinicRequest) -> HttpResponse:
         request.clinic = Clinic.get()
         polling = "X-Poll" in request.headers and request.method in ("GET", "HEAD")
         token = audit.origin.set(audit.Origin(request.META.get("REMOTE_ADDR") or None, polling))
@@ -96,8 +102,9 @@ class Gate:
         finally:
             audit.origin.reset(token)
 
-    def process_view(self, request: HttpRequest, view: Any, *_: object) -> HttpResponse | None:
+    def process_view(self, request: ClinicRequest, view: Any, *_: object) -> HttpResponse | None:
         match = request.resolver_match
+        assert match
         is_api = hasattr(view, "cls")  # the API's own default permission is closed
         if not (is_api or hasattr(view, "roles") or hasattr(view, "public") or match.app_name == "admin"):
             raise PermissionDenied

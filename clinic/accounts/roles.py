@@ -28,6 +28,13 @@ class SignedInRequest(ClinicRequest):
     user: User
 
 
+def person_of(request: HttpRequest) -> User:
+    """Who is signed in, for Django admin's and the API's methods, whose requests are typed for anyone."""
+    if not isinstance(request.user, User):
+        raise PermissionDenied
+    return request.user
+
+
 def has_role(user: Any, roles: Iterable[str]) -> bool:
     return user.is_authenticated and any(getattr(user, f"is_{role}") for role in roles)
 

@@ -4,15 +4,25 @@ import django_otp
 from django.conf import settings
 from django.contrib import auth, messages
 from django.contrib.auth import views as auth_views
-from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.http import HttpRequest, HttpResponse, HttpResponseBase, JsonResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_http_methods, require_POST, require_safe
 from django_otp.plugins.otp_totp.models import TOTPDevice
 
 from clinic.accounts import audit, first_start, forms, recovery
-from clinic.accounts.middleware import idle_s_left
+from clinic.accounts.middleware import gave_code, idle_s_left
 from clinic.accounts.redirects import next_path
-from clinic.accounts.roles import ADMIN, CLINICIAN, EVERY_ROLE, TECHNICIAN, allow, has_role, public
+from clinic.accounts.roles import (
+    ADMIN,
+    CLINICIAN,
+    EVERY_ROLE,
+    TECHNICIAN,
+    ClinicRequest,
+    SignedInRequest,
+    allow,
+    has_role,
+    public,
+)
 
 HOMES = {CLINICIAN: "review:worklist", TECHNICIAN: "intake:upload", ADMIN: "operations:status"}
 
@@ -25,13 +35,13 @@ def _posted(request: HttpRequest) -> object:
     return request.POST if request.method == "POST" else None
 
 
-def _onward(request: HttpRequest, otherwise: str = "home") -> HttpResponse:
+def _onward(request: SignedInRequest, otherwise: str = "home") -> HttpResponse:
     return redirect(next_path(request) or otherwise)
 
 
 @public
 @require_safe
-def home(request: HttpRequest) -> HttpResponse:
+def home(request: ClinicRequest) -> HttpResponse:
     if not request.user.is_authenticated:
         return redirect("accounts:sign_in")
     for role, page in HOMES.items():
@@ -42,13 +52,13 @@ def home(request: HttpRequest) -> HttpResponse:
 
 @public
 @form_page
-def sign_in(request: HttpRequest) -> HttpResponse:
+def sign_in(request: ClinicRequest) -> HttpResponseBase:
     return redirect("accounts:set_up") if first_start.is_due() else _sign_in(request)
 
 
 @public
 @form_page
-def set_up(request: HttpRequest) -> HttpResponse:
+def set_up(request: ClinicRequest) -> HttpResponse:
     if not first_start.is_due():
         return redirect("accounts:sign_in")
     networked = bool(settings.PUBLIC_URL)
@@ -64,20 +74,20 @@ def set_up(request: HttpRequest) -> HttpResponse:
 
 @public
 @require_safe
-def session(request: HttpRequest) -> HttpResponse:
-    """For an open page to learn when it must leave the screen."""
+def session(request: ClinicRequest) -> HttpResponse:
+    """Tell an open page when it must leave the screen."""
     return JsonResponse({"seconds_left": idle_s_left(request) if request.user.is_authenticated else 0})
 
 
 @allow(*EVERY_ROLE)
 @require_safe
-def account(request: HttpRequest) -> HttpResponse:
+def account(request: SignedInRequest) -> HttpResponse:
     return render(request, "accounts/account.html", {"form": forms.PasswordForm(request.user)})
 
 
 @allow(*EVERY_ROLE)
 @form_page
-def password(request: HttpRequest) -> HttpResponse:
+def password(request: SignedInRequest) -> HttpResponse:
     form = forms.PasswordForm(request.user, _posted(request))
     if not form.is_valid():
         return render(request, "accounts/password.html", {"form": form})
@@ -90,10 +100,10 @@ def password(request: HttpRequest) -> HttpResponse:
 
 @allow(*EVERY_ROLE)
 @form_page
-def second_factor(request: HttpRequest) -> HttpResponse:
+def second_factor(request: SignedInRequest) -> HttpResponse:
     import segno
 
-    if request.user.is_verified():
+    if gave_code(request):
         return redirect("accounts:account")
     # Each session is shown its own key, so one that somebody else saw earlier is never the one in use.
     offered = TOTPDevice.objects.filter(user=request.user, confirmed=False)
@@ -115,7 +125,7 @@ def second_factor(request: HttpRequest) -> HttpResponse:
 
 @allow(*EVERY_ROLE)
 @require_POST
-def remove_second_factor(request: HttpRequest) -> HttpResponse:
+def remove_second_factor(request: SignedInRequest) -> HttpResponse:
     if request.user.check_password(request.POST.get("password", "")):
         recovery.remove_second_factor(request.user, request.user)
         messages.success(request, "Your second factor is removed.")
@@ -126,9 +136,9 @@ def remove_second_factor(request: HttpRequest) -> HttpResponse:
 
 @allow(*EVERY_ROLE)
 @form_page
-def code(request: HttpRequest) -> HttpResponse:
+def code(request: SignedInRequest) -> HttpResponse:
     device = TOTPDevice.objects.filter(user=request.user, confirmed=True).first()
-    if not device or request.user.is_verified():
+    if not device or gave_code(request):
         return _onward(request)
     form = forms.CodeForm(device, _posted(request))
     if not form.is_valid():

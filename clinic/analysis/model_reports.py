@@ -51,7 +51,7 @@ def report(eye: Eye, name: str, *, explanations: bool = True) -> ModelReport:
     cases = standing.value.cases if standing.value else ()
     stored: dict[str, bytes] = {}
     missing, failure = 0, None
-    if cases and explanations and scoring.explains(model):
+    if standing.value and explanations and scoring.explains(model):
         stored = dict(scoring.explanations(eye.pk, standing.value).values_list("digest", "payload"))
         missing = sum(case.score.probability is not None and case.digest not in stored for case in cases)
     if missing and standing.result:

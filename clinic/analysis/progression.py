@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from clinic.analysis import results
 from clinic.analysis.results import Computed, Standing
+from clinic.records.loading import record_of
 from clinic.records.models import Eye
-from clinic.records.values import record_of
 from ml.exams import ANALYSED_KINDS
 from ml.verdict.analysis import METHOD_VERSION, EyeAnalysis, analyse_eye
 

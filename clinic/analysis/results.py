@@ -60,7 +60,7 @@ def with_exams(**lookups: object) -> Callable[[QuerySet[Eye]], QuerySet[Eye]]:
 
 def current(kind: str, revision: int | None = None) -> QuerySet[Result]:
     """The results of this kind that today's method made from each eye's record as it is, or at `revision`."""
-    at = F("eye__revision") if revision is None else revision
+    at: Any = F("eye__revision") if revision is None else revision
     return Result.objects.filter(kind=kind, method_version=kinds()[kind].version(), revision=at)
 
 

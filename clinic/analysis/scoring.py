@@ -14,9 +14,10 @@ from clinic.analysis.models import Explanation, ModelVersion, Result
 from clinic.analysis.registry import kind_of
 from clinic.jobs import queueing
 from clinic.jobs.models import Job
+from clinic.records.loading import OPTICS, value_as, values_of
 from clinic.records.models import Exam, Eye, Measurement
-from clinic.records.values import OPTICS, value_of, values_of
 from ml import codec, exams
+from ml.exams import RnflScan
 from ml.models import contract
 from ml.models.cards import BadWeights
 from ml.models.catalogue import get_model
@@ -63,7 +64,7 @@ def model_eye(eye: Eye, values: list[exams.Exam]) -> contract.Eye:
     newest = {measurement.kind: measurement.value for measurement in eye.measurements.all()}
     if any(value.kind == "picture" for value in values) and not newest.keys() >= OPTICS.keys():
         # A picture states neither, but one of the eye's scans may.
-        for scan in reversed(values_of(eye, "rnfl")):
+        for scan in reversed(values_of(eye, RnflScan)):
             stated = {kind: getattr(scan, name) for kind, name in OPTICS.items()}
             newest = {kind: value for kind, value in stated.items() if value is not None} | newest
     return contract.Eye(
@@ -76,7 +77,8 @@ def model_eye(eye: Eye, values: list[exams.Exam]) -> contract.Eye:
 
 def _cases(model: Model, version: ModelVersion, eye: Eye) -> dict[str, Case]:
     """Each case under a digest of what the model reads. An exam's key stands for its pixels."""
-    cases = model.cases(model_eye(eye, values_of(eye, *model.kinds)), registry.card_of(version).options)
+    values = [value for kind in model.kinds for value in values_of(eye, exams.EXAM_TYPES[kind])]
+    cases = model.cases(model_eye(eye, values), registry.card_of(version).options)
     return {
         hashlib.blake2b(codec.encode(replace(c, history=())), digest_size=16).hexdigest(): c for c in cases
     }
@@ -89,7 +91,7 @@ def _with_pixels(model: Model, case: Case) -> Case:
 
     def loaded(exam: Any) -> exams.Exam:
         return (
-            replace(exam, pixels=value_of(rows[exam.key], pixels=True).pixels)
+            replace(exam, pixels=value_as(rows[exam.key], type(exam), pixels=True).pixels)
             if hasattr(exam, "pixels")
             else exam
         )

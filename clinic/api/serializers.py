@@ -9,8 +9,8 @@ from clinic.grading.models import Grading, Question
 from clinic.intake import outcomes
 from clinic.intake.models import Batch
 from clinic.jobs.models import Job
+from clinic.records.loading import value_of
 from clinic.records.models import Exam, Eye, Identifier, Patient
-from clinic.records.values import value_of
 from ml import codec
 from ml.models.contract import SEVERITIES
 
@@ -170,12 +170,14 @@ class ResultSerializer(serializers.ModelSerializer):
 
 
 class ResultDetailSerializer(ResultSerializer):
-    value = serializers.SerializerMethodField(help_text="Its shape goes with `kind` and `method_version`.")
+    value = serializers.SerializerMethodField(
+        "stored_value", help_text="Its shape goes with `kind` and `method_version`."
+    )
 
     class Meta(ResultSerializer.Meta):
         fields = [*ResultSerializer.Meta.fields, "value"]
 
-    def get_value(self, result: Result) -> dict:
+    def stored_value(self, result: Result) -> dict:
         return results.json_of(result)
 
 

@@ -11,7 +11,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from clinic.accounts import audit
-from clinic.accounts.roles import CLINICIAN, EVERY_ROLE, TECHNICIAN
+from clinic.accounts.roles import CLINICIAN, EVERY_ROLE, TECHNICIAN, person_of
 from clinic.analysis import results
 from clinic.analysis.models import Result
 from clinic.api import filters, serializers
@@ -48,7 +48,7 @@ class Audited(viewsets.ReadOnlyModelViewSet):
     def get_serializer(self, rows: Any = None, **options: Any) -> Any:
         if rows is not None and self.patient_key:
             keys = map(attrgetter(self.patient_key), rows if options.get("many") else [rows])
-            audit.record(self.request.user, "saw", f"API: {self.basename}", keys)
+            audit.record(person_of(self.request), "saw", f"API: {self.basename}", keys)
         return super().get_serializer(rows, **options)
 
     def given(self, serializer_class: type) -> dict:
@@ -98,7 +98,7 @@ class Exams(Audited):
         """Leave the test out of the analysis. 409 if it is left out already."""
         with conflicts_as_409():
             exclusions.leave_out(
-                self.get_object(), self.given(serializers.ReasonSerializer)["reason"], request.user
+                self.get_object(), self.given(serializers.ReasonSerializer)["reason"], person_of(request)
             )
         return self.retrieve(request)
 
@@ -108,7 +108,7 @@ class Exams(Audited):
         """Give the reason that it was left out for, as you last read it. 409 if that has changed."""
         with conflicts_as_409():
             exclusions.take_back(
-                self.get_object(), self.given(serializers.ReasonSerializer)["reason"], request.user
+                self.get_object(), self.given(serializers.ReasonSerializer)["reason"], person_of(request)
             )
         return self.retrieve(request)
 
@@ -125,7 +125,7 @@ class Uploads(Audited):
         """What became of each file."""
         data = self.get_serializer(self.get_object()).data
         if keys := [key for file in data["files"] for key in file["patients"]]:
-            audit.record(request.user, "saw", "API: uploads", keys)
+            audit.record(person_of(request), "saw", "API: uploads", keys)
         return Response(data)
 
     @extend_schema(
@@ -135,7 +135,7 @@ class Uploads(Audited):
         """Answers once the files are safe on disk. A worker then reads them."""
         given = self.given(serializers.NewUploadSerializer)
         files = [(file.name, file) for file in given["file"]]
-        batch = batches.receive(files, by=request.user, way="api", date_order=given.get("date_order"))
+        batch = batches.receive(files, by=person_of(request), way="api", date_order=given.get("date_order"))
         return Response(self.get_serializer(batch).data, status.HTTP_202_ACCEPTED)
 
 
@@ -172,5 +172,5 @@ class Gradings(Audited):
         given = self.given(serializers.GradeSerializer)
         opinion = grades.Opinion(given["answer"], given["since"], given["severity"])
         with conflicts_as_409():
-            grade = grades.grade(given["eye"], given["question"], request.user, opinion)
+            grade = grades.grade(given["eye"], given["question"], person_of(request), opinion)
         return Response(self.get_serializer(grade.grading).data, status.HTTP_201_CREATED)

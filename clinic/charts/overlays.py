@@ -4,7 +4,7 @@ import numpy as np
 from PIL import Image
 
 from clinic.charts.markup import png_url
-from clinic.records.versions import png_of
+from clinic.records.settling import png_of
 
 SIDE = 352
 HEAT_STOPS = (0, 0.2, 0.5, 0.8, 1)

@@ -17,10 +17,10 @@ from clinic.readers.exam_table import fits_exam_table, write_exam_table
 from clinic.records import originals, patients
 from clinic.records.filing import Filing, file_exams
 from clinic.records.models import Baseline, Eye, Measurement, Patient, Treatment
-from clinic.records.versions import png_of
+from clinic.records.settling import png_of
 from clinic.review.signing import sign_off
 from clinic.review.summary import summarise
-from ml.exams import Exam
+from ml.exams import Exam, Side
 from ml.simulation import pictures
 from ml.simulation.topcon import simulate_capture
 
@@ -70,7 +70,8 @@ def _history(player: Player, eye: Eye) -> None:
 
     usual = PRESSURES.get(name, 15)
     levels = [11 if operated_on and date > operated_on else usual for date in dates]
-    levels[0] += 6 * treated
+    if treated:
+        levels[0] += 6  # before the drops
     values: list[tuple[str, dt.date, float]] = [
         ("pressure", d, round(random.normal(level, 1.4))) for d, level in zip(dates, levels, strict=True)
     ]
@@ -85,23 +86,22 @@ def _history(player: Player, eye: Eye) -> None:
 def _imaging(player: Player, eye: Eye) -> list[Filing]:
     """One of each picture, and a Topcon capture, on the last visit."""
     course, date = player.course(eye.side), player.dates[-1]
-    same = {
-        "eye": eye.side,
-        "date": date,
-        "seed": player.seed(eye.side),
-        "damage": 0.6 * bool(course.depth_db),
-    }
+    seed, damage = player.seed(eye.side), 0.6 if course.depth_db else 0.0
     filings = []
     for shows in pictures.KINDS:
-        picture = pictures.simulate_picture(shows, inferior=course.sector == "ti", **same)
+        picture = pictures.simulate_picture(
+            shows, eye=eye.side, date=date, seed=seed, damage=damage, inferior=course.sector == "ti"
+        )
         assert picture.pixels is not None
         original = originals.keep(png_of(picture.pixels), f"simulated-{shows}.png")
         filings.append(Filing(eye.pk, picture, original=original))
-    capture = simulate_capture(age=eye.patient.age_on(date), **same)
+    capture = simulate_capture(
+        eye=eye.side, date=date, seed=seed, damage=damage, age=eye.patient.age_on(date) or 0
+    )
     return filings + [Filing(eye.pk, replace(scan, age=None)) for scan in capture]
 
 
-def _filings(player: Player, eyes: dict[str, Eye]) -> list[Filing]:
+def _filings(player: Player, eyes: dict[Side, Eye]) -> list[Filing]:
     """The patient's tests, with a table of them as their original."""
     tests: list[Exam] = [
         replace(test, age=None)
@@ -149,6 +149,6 @@ def sign_off_earlier_visits() -> None:
     recent = timezone.localdate() - dt.timedelta(31)
     for patient in Patient.objects.exclude(clinician=None).exclude(eyes__exams__date__gt=recent):
         summary = summarise(patient)
-        if all(eye.verdict.state == "no_change" for eye in summary.eyes if eye.verdict):
-            recall = summary.next_test and summary.next_test.date
+        if patient.clinician and all(eye.verdict.state == "no_change" for eye in summary.eyes if eye.verdict):
+            recall = summary.next_test.date if summary.next_test else None
             sign_off(patient, patient.clinician, seen=summary.token, plan="Continue.", recall=recall)

@@ -10,7 +10,7 @@ from clinic.demo.cast import Player, cast
 from clinic.demo.samples import octopus, opv, pdf, topcon, vol
 from clinic.readers.contents import Identity, Reading
 from clinic.readers.exam_table import write_exam_table
-from clinic.records.versions import png_of
+from clinic.records.settling import png_of
 from ml.exams import Field
 from ml.simulation.fields import simulate_fields
 from ml.simulation.pictures import simulate_picture

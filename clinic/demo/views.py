@@ -1,12 +1,12 @@
 from io import BytesIO
 
 from django.conf import settings
-from django.http import FileResponse, Http404, HttpRequest, HttpResponse
+from django.http import FileResponse, Http404, HttpResponse
 from django.shortcuts import redirect, render
 from django.urls import reverse
 from django.views.decorators.http import require_POST, require_safe
 
-from clinic.accounts.roles import EVERY_ROLE, allow
+from clinic.accounts.roles import EVERY_ROLE, SignedInRequest, allow
 from clinic.demo.more_graded import JOB as MORE_GRADED
 from clinic.jobs import queueing
 from clinic.jobs.models import Job
@@ -15,7 +15,7 @@ from clinic.records.models import Patient
 
 @allow(*EVERY_ROLE)
 @require_safe
-def start(request: HttpRequest) -> HttpResponse:
+def start(request: SignedInRequest) -> HttpResponse:
     from clinic.demo import examples
 
     if not settings.DEMO:
@@ -38,7 +38,7 @@ def start(request: HttpRequest) -> HttpResponse:
 
 @allow(*EVERY_ROLE)
 @require_POST
-def more_graded(request: HttpRequest) -> HttpResponse:
+def more_graded(request: SignedInRequest) -> HttpResponse:
     if not settings.DEMO:
         raise Http404
     if not Job.objects.filter(kind=MORE_GRADED, status__in=Job.UNFINISHED).exists():
@@ -48,7 +48,7 @@ def more_graded(request: HttpRequest) -> HttpResponse:
 
 @allow(*EVERY_ROLE)
 @require_safe
-def sample(request: HttpRequest, name: str) -> HttpResponse:
+def sample(request: SignedInRequest, name: str) -> FileResponse:
     from clinic.demo.sample_files import SAMPLES
 
     first = Patient.objects.filter(simulated=True).order_by("pk").first()

@@ -14,6 +14,11 @@ class LabelsForm(forms.Form):
         required=False,
         label="Dates such as 03/04/2020",
     )
+    trust_ids = forms.BooleanField(
+        required=False,
+        label="The ids are those of this clinic's records",
+        help_text="Needed where the table or the record has no birth date.",
+    )
 
 
 class VersionForm(forms.Form):

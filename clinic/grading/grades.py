@@ -1,7 +1,7 @@
 """Blind double grading: two clinicians answer alone, and a third chooses between them where they differ."""
 
 import datetime as dt
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -14,9 +14,10 @@ from django.utils import timezone
 from clinic.accounts import audit
 from clinic.accounts.models import User
 from clinic.grading.models import Answered, Grade, Grading, Question
+from clinic.records.loading import value_as
 from clinic.records.models import Exam, Eye
-from clinic.records.values import value_of
 from ml.agreement import cohen_kappa
+from ml.exams import RnflScan
 from ml.models import contract
 from ml.oct.series import why_unusable
 
@@ -60,7 +61,7 @@ def gradable_exams(question: str) -> QuerySet:
 
 
 def exams_until(eye: Eye, question: str, until: dt.date = dt.date.max) -> list[Exam]:
-    """A diagnosis covers only the last year of scans and pictures: the eye may have been healthy before."""
+    """The tests that an answer covers. A diagnosis covers a year, as the eye may have been well before."""
     exams = list(eye.exams.filter(kind__in=KINDS[question], excluded="", date__lte=until))
     if question != Question.DIAGNOSIS:
         return exams
@@ -79,7 +80,11 @@ def exams_to_grade(eye: Eye, question: str) -> list[Exam]:
 def visits_of(exams: list[Exam]) -> list[dt.date]:
     """The days with a test that can be read."""
     return sorted(
-        {e.date for e in exams if not e.excluded and not (e.kind == "rnfl" and why_unusable(value_of(e)))}
+        {
+            e.date
+            for e in exams
+            if not e.excluded and not (e.kind == "rnfl" and why_unusable(value_as(e, RnflScan)))
+        }
     )
 
 
@@ -105,7 +110,7 @@ def waiting_for(user: User, question: str) -> int:
 
 
 def next_eye(user: User, question: str, after: int = 0) -> int | None:
-    """Eyes come in one fixed order, which says nothing of what anyone else thought of them."""
+    """The next eye to grade, in one fixed order that says nothing of what anyone else thought."""
     halfway = _others(question, State.OPEN, user).order_by("eye").values_list("eye", flat=True)
     found = [ids.filter(eye__gt=after).first() for ids in (halfway, ungraded(question))]
     return min(filter(None, found), default=None)
@@ -225,7 +230,7 @@ def grade_afresh(grading: Grading, user: User) -> None:
 
 
 def set_aside_stale(eye_ids: Sequence[int]) -> None:
-    """An answer that rested on a test which has left the eye, as when it was misfiled, no longer holds."""
+    """Set aside each answer that rested on a test which has left the eye, as when it was misfiled."""
     for grading in Grading.objects.filter(eye__in=eye_ids, current=True):
         exams = Exam.objects.filter(eye=grading.eye_id, pk__in=grading.exams)
         # Until it is settled, every grader must be able to see the same tests.
@@ -250,8 +255,8 @@ class Agreement:
 def agreement(question: str) -> Agreement | None:
     grades = Grade.objects.filter(grading__in=current(question), adjudicates=False)
     by_eye = defaultdict(list)
-    for grading, *opinion in grades.order_by("grader").values_list("grading", "answer", "since", "severity"):
-        by_eye[grading].append(Opinion(*opinion))
+    for given in grades.order_by("grader"):
+        by_eye[given.grading_id].append(Opinion.of(given))
     pairs = [pair for pair in by_eye.values() if len(pair) == 2]
     if not pairs:
         return None
@@ -263,7 +268,8 @@ def agreement(question: str) -> Agreement | None:
     )
 
 
-def tally(question: str) -> Counter[str]:
-    """Settled eyes by answer."""
+def tally(question: str) -> list[tuple[str, int]]:
+    """Each answer's label, with how many eyes are settled on it."""
     settled = current(question).filter(state__in=Grading.SETTLED)
-    return Counter(dict(settled.values_list("answer").annotate(Count("pk")).order_by("answer")))
+    counts = settled.values_list("answer").annotate(Count("pk")).order_by("answer")
+    return [(str(Answer(answer).label), count) for answer, count in counts]

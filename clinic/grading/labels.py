@@ -12,9 +12,12 @@ from clinic.grading import grades
 from clinic.grading.grades import Answer, NotGraded, Opinion, State
 from clinic.grading.models import Grading
 from clinic.readers import limits
-from clinic.readers.contents import DateOrder, Problem
+from clinic.readers.cells import BadValue
+from clinic.readers.contents import DateOrder, Identity, Problem
 from clinic.readers.tables import Row, column_key, open_table
-from clinic.records.models import Eye, Identifier
+from clinic.records import lookup
+from clinic.records.models import Patient
+from ml.exams import Side
 
 ALIASES = {
     "answer": "label",
@@ -35,25 +38,10 @@ SPELLINGS = {
 @dataclass(frozen=True)
 class Entry:
     line: int
-    eye: Eye
+    who: Identity
+    side: Side
     opinion: Opinion
     until: dt.date | None
-
-
-def _eye(row: Row) -> Eye:
-    found = Identifier.objects.filter(value=row.identifier("patient")).select_related("patient")
-    if row.filled("issuer"):
-        found = found.filter(issuer=row.text("issuer"))
-    patients = {identifier.patient for identifier in found}
-    if not patients:
-        raise row.bad("patient", "is not the id of a patient here")
-    if born := row.birth_date():
-        patients = {patient for patient in patients if patient.birth_date in (born, None)}
-        if not patients:
-            raise row.bad("birth_date", "is not this patient's birth date")
-    if len(patients) > 1:
-        raise row.bad("patient", "is the id of several patients; add an issuer or birth_date column")
-    return patients.pop().eyes.get(side=row.eye())
 
 
 def _entry(row: Row, question: str) -> Entry:
@@ -63,12 +51,12 @@ def _entry(row: Row, question: str) -> Entry:
         raise row.bad("label", f"is not one of {', '.join(grades.answers_to(question))}")
     since, until = (row.date(column) if row.filled(column) else None for column in ("since", "until"))
     severity = row.text("severity").lower() if row.filled("severity") else ""
-    return Entry(row.line, _eye(row), Opinion(answer, since, severity), until)
+    return Entry(row.line, lookup.named_in(row), row.eye(), Opinion(answer, since, severity), until)
 
 
 @transaction.atomic
-def _store(entry: Entry, question: str, by: User | None) -> None:
-    eye = Eye.objects.select_for_update().get(pk=entry.eye.pk)
+def _store(entry: Entry, patient: Patient, question: str, by: User | None) -> None:
+    eye = patient.eyes.select_for_update().get(side=entry.side)
     earlier = grades.current(question).filter(eye=eye)
     if earlier.exclude(state=State.IMPORTED).exists():
         raise NotGraded("Clinicians here have graded this eye, and their answer is kept.")
@@ -93,7 +81,12 @@ def _store(entry: Entry, question: str, by: User | None) -> None:
 
 
 def import_labels(
-    data: bytes, question: str, by: User | None, date_order: DateOrder | None = None
+    data: bytes,
+    question: str,
+    by: User | None,
+    date_order: DateOrder | None = None,
+    *,
+    trust_ids: bool = False,
 ) -> tuple[int, list[Problem]]:
     """How many eyes were labelled, and why any row was not. Raises `Refused` for an unreadable table."""
     limits.check_size(len(data))
@@ -101,17 +94,21 @@ def import_labels(
         data, ("patient", "eye", "label"), aliases=ALIASES, dates_in=("since", "until"), date_order=date_order
     )
     entries, problems = table.parse(lambda row: _entry(row, question))
+    patients = lookup.Lookup([entry.who for entry in entries], trust_ids=trust_ids)
     by_eye = defaultdict(list)
     for entry in entries:
-        by_eye[entry.eye.pk].append(entry)
+        try:
+            by_eye[patients.patient(entry.who), entry.side].append(entry)
+        except BadValue as why:
+            problems.append(Problem(str(why), entry.line))
     stored = 0
-    for first, *others in by_eye.values():
+    for (patient, _), (first, *others) in by_eye.items():
         try:
             if other := next(
                 (o for o in others if (o.opinion, o.until) != (first.opinion, first.until)), None
             ):
                 raise NotGraded(f"Row {other.line} gives this eye another label, so neither is used.")
-            _store(first, question, by)
+            _store(first, patient, question, by)
             stored += 1
         except NotGraded as why:
             problems.append(Problem(str(why), first.line))

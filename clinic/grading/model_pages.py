@@ -1,7 +1,6 @@
 """What the registry's pages show."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -10,9 +9,11 @@ from clinic.analysis.models import ModelValidation, ModelVersion
 from clinic.charts import validation as figures
 from clinic.grading import grades, training
 from clinic.jobs.models import Job
-from ml.models.cards import Card
+from ml.models.cards import Card, Estimate
 from ml.models.catalogue import get_model
+from ml.models.contract import Model
 from ml.training.dataset import MIN_EYES_TO_VALIDATE
+from ml.training.metrics import Comparison
 from ml.training.validation import SPECIFICITIES, Validation, compare
 
 
@@ -36,7 +37,7 @@ class Summary:
 
 def summary(version: ModelVersion) -> Summary:
     validation = registry.validations_of(version).first()
-    report = validation and registry.report_of(validation)
+    report = registry.report_of(validation) if validation else None
     in_use = registry.active_version(version.model).label == version.label
     return Summary(
         version, registry.card_of(version), validation, report, in_use, registry.why_not_activate(version)
@@ -58,15 +59,19 @@ def _jobs(name: str, **params: object) -> list[Job]:
     ]
 
 
-def model_page(name: str) -> dict[str, Any]:
+@dataclass(frozen=True)
+class ModelPage:
+    model: Model
+    question: grades.Question
+    versions: list[Summary]
+    jobs: list[Job]
+    tally: list[tuple[str, int]]
+
+
+def model_page(name: str) -> ModelPage:
     model = get_model(name)
-    return {
-        "model": model,
-        "question": grades.Question(model.question),
-        "versions": _summaries(name),
-        "jobs": _jobs(name),
-        "tally": [(grades.Answer(answer).label, n) for answer, n in grades.tally(model.question).items()],
-    }
+    question = grades.Question(model.question)
+    return ModelPage(model, question, _summaries(name), _jobs(name), grades.tally(question))
 
 
 def _fold_means(report: Validation) -> list[tuple[float, float]]:
@@ -75,28 +80,53 @@ def _fold_means(report: Validation) -> list[tuple[float, float]]:
     return [(float(np.nanmean(column)), float(np.nanstd(column, ddof=1))) for column in table.T]
 
 
-def version_page(version: ModelVersion) -> dict[str, Any]:
+@dataclass(frozen=True)
+class ValidationFigures:
+    roc: figures.Figure
+    precision_recall: figures.Figure
+    calibration: figures.Figure
+    spread: figures.Figure
+    fold_rocs: figures.Figure
+    fold_means: list[tuple[float, float]]
+    at_specificity: list[tuple[float, Estimate]]
+    comparisons: list[tuple[Summary, Comparison, int]]  # with each other version, on so many exams
+
+
+@dataclass(frozen=True)
+class VersionPage:
+    this: Summary
+    card: Card
+    model: Model
+    retired: bool
+    jobs: list[Job]
+    report: Validation | None
+    figures: ValidationFigures | None
+    eyes_needed: int = MIN_EYES_TO_VALIDATE
+    specificities: tuple[float, ...] = SPECIFICITIES
+
+
+def _figures(version: ModelVersion, report: Validation) -> ValidationFigures:
+    others = [other for other in _summaries(version.model) if other.version.label != version.label]
+    return ValidationFigures(
+        roc=figures.roc(report),
+        precision_recall=figures.precision_recall(report),
+        calibration=figures.calibration(report),
+        spread=figures.spread(report),
+        fold_rocs=figures.fold_rocs(report),
+        fold_means=_fold_means(report),
+        at_specificity=list(zip(SPECIFICITIES, report.sensitivity_at, strict=True)),
+        comparisons=[(o, *found) for o in others if o.report and (found := compare(report, o.report))],
+    )
+
+
+def version_page(version: ModelVersion) -> VersionPage:
     this = summary(version)
-    context: dict[str, Any] = {
-        "this": this,
-        "card": this.card,
-        "model": get_model(version.model),
-        "retired": registry.is_retired(version),
-        "jobs": _jobs(version.model, version=version.label),
-        "eyes_needed": MIN_EYES_TO_VALIDATE,
-    }
-    if report := this.report:
-        others = [other for other in _summaries(version.model) if other.version.label != version.label]
-        context |= {
-            "report": report,
-            "at_specificity": list(zip(SPECIFICITIES, report.sensitivity_at, strict=True)),
-            "specificities": SPECIFICITIES,
-            "roc": figures.roc(report),
-            "precision_recall": figures.precision_recall(report),
-            "calibration": figures.calibration(report),
-            "spread": figures.spread(report),
-            "fold_rocs": figures.fold_rocs(report),
-            "fold_means": _fold_means(report),
-            "comparisons": [(o, *found) for o in others if o.report and (found := compare(report, o.report))],
-        }
-    return context
+    return VersionPage(
+        this=this,
+        card=this.card,
+        model=get_model(version.model),
+        retired=registry.is_retired(version),
+        jobs=_jobs(version.model, version=version.label),
+        report=this.report,
+        figures=_figures(version, this.report) if this.report else None,
+    )

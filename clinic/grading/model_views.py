@@ -1,12 +1,12 @@
 """The registry's pages. Clinicians read them; only an admin trains, validates, imports or activates."""
 
 from django.contrib import messages
-from django.http import FileResponse, Http404, HttpRequest, HttpResponse
+from django.http import FileResponse, Http404, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_http_methods, require_POST, require_safe
 
 from clinic.accounts import audit
-from clinic.accounts.roles import ADMIN, CLINICIAN, allow
+from clinic.accounts.roles import ADMIN, CLINICIAN, SignedInRequest, allow
 from clinic.analysis import registry
 from clinic.analysis.models import ModelVersion
 from clinic.grading import model_pages, training
@@ -33,7 +33,7 @@ def _version(name: str, label: str) -> ModelVersion:
 
 @allow(CLINICIAN, ADMIN)
 @require_safe
-def index(request: HttpRequest) -> HttpResponse:
+def index(request: SignedInRequest) -> HttpResponse:
     context = {
         "models": [model_pages.summary(registry.active_version(name)) for name in MODELS],
         "cards": [cards.shipped(name).card for name in cards.shipped_names() if name not in MODELS],
@@ -43,7 +43,7 @@ def index(request: HttpRequest) -> HttpResponse:
 
 @allow(CLINICIAN, ADMIN)
 @require_safe
-def card(request: HttpRequest, name: str) -> HttpResponse:
+def card(request: SignedInRequest, name: str) -> HttpResponse:
     if name not in cards.shipped_names():
         raise Http404
     return render(request, "grading/card_page.html", {"card": cards.shipped(name).card})
@@ -51,19 +51,19 @@ def card(request: HttpRequest, name: str) -> HttpResponse:
 
 @allow(CLINICIAN, ADMIN)
 @require_safe
-def model(request: HttpRequest, name: str) -> HttpResponse:
-    return render(request, "grading/model.html", model_pages.model_page(_known(name)))
+def model(request: SignedInRequest, name: str) -> HttpResponse:
+    return render(request, "grading/model.html", vars(model_pages.model_page(_known(name))))
 
 
 @allow(CLINICIAN, ADMIN)
 @require_safe
-def version(request: HttpRequest, name: str, label: str) -> HttpResponse:
-    return render(request, "grading/version.html", model_pages.version_page(_version(name, label)))
+def version(request: SignedInRequest, name: str, label: str) -> HttpResponse:
+    return render(request, "grading/version.html", vars(model_pages.version_page(_version(name, label))))
 
 
 @allow(ADMIN)
 @require_POST
-def train(request: HttpRequest, name: str) -> HttpResponse:
+def train(request: SignedInRequest, name: str) -> HttpResponse:
     chosen = {
         option: request.POST[option] for option in get_model(_known(name)).choices if option in request.POST
     }
@@ -74,7 +74,7 @@ def train(request: HttpRequest, name: str) -> HttpResponse:
     return redirect("grading:model", name)
 
 
-def _start_validation(request: HttpRequest, chosen: ModelVersion) -> HttpResponse:
+def _start_validation(request: SignedInRequest, chosen: ModelVersion) -> HttpResponse:
     try:
         training.start_validation(chosen, request.user)
     except REFUSALS as why:
@@ -84,13 +84,13 @@ def _start_validation(request: HttpRequest, chosen: ModelVersion) -> HttpRespons
 
 @allow(ADMIN)
 @require_POST
-def validate(request: HttpRequest, name: str, label: str) -> HttpResponse:
+def validate(request: SignedInRequest, name: str, label: str) -> HttpResponse:
     return _start_validation(request, _version(name, label))
 
 
 @allow(ADMIN)
 @require_POST
-def activate(request: HttpRequest, name: str, label: str) -> HttpResponse:
+def activate(request: SignedInRequest, name: str, label: str) -> HttpResponse:
     chosen = _version(name, label)
     try:
         registry.activate(chosen, request.user)
@@ -102,7 +102,7 @@ def activate(request: HttpRequest, name: str, label: str) -> HttpResponse:
 
 @allow(ADMIN)
 @require_POST
-def cancel(request: HttpRequest, pk: int) -> HttpResponse:
+def cancel(request: SignedInRequest, pk: int) -> HttpResponse:
     job = get_object_or_404(Job, pk=pk, kind__in=(training.TRAIN, training.VALIDATE))
     training.cancel(Job.objects.filter(pk=pk))
     audit.record(request.user, "changed", "training cancelled", job=pk)
@@ -111,7 +111,7 @@ def cancel(request: HttpRequest, pk: int) -> HttpResponse:
 
 @allow(ADMIN)
 @require_http_methods(["GET", "HEAD", "POST"])
-def import_version(request: HttpRequest) -> HttpResponse:
+def import_version(request: SignedInRequest) -> HttpResponse:
     form = VersionForm(request.POST or None, request.FILES or None)
     if form.is_valid():
         try:
@@ -127,14 +127,14 @@ def import_version(request: HttpRequest) -> HttpResponse:
 
 @allow(ADMIN)
 @require_safe
-def download_card(request: HttpRequest, name: str, label: str) -> HttpResponse:
+def download_card(request: SignedInRequest, name: str, label: str) -> HttpResponse:
     disposition = {"Content-Disposition": f'attachment; filename="{cards.CARD_FILE}"'}
     return HttpResponse(_version(name, label).card_json, content_type="application/json", headers=disposition)
 
 
 @allow(ADMIN)
 @require_safe
-def download_weights(request: HttpRequest, name: str, label: str) -> HttpResponse:
+def download_weights(request: SignedInRequest, name: str, label: str) -> FileResponse:
     chosen = _version(name, label)
     if registry.is_retired(chosen):
         raise Http404

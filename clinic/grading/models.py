@@ -1,5 +1,3 @@
-from typing import Any
-
 from django.conf import settings
 from django.db import models
 
@@ -7,9 +5,9 @@ from clinic.records.models import Eye
 
 
 class Question(models.TextChoices):
-    RNFL: Any = "rnfl-progression", "RNFL progression"
-    FIELD: Any = "field-progression", "Field progression"
-    DIAGNOSIS: Any = "diagnosis", "Diagnosis"
+    RNFL = "rnfl-progression", "RNFL progression"
+    FIELD = "field-progression", "Field progression"
+    DIAGNOSIS = "diagnosis", "Diagnosis"
 
 
 class Answered(models.Model):
@@ -17,10 +15,10 @@ class Answered(models.Model):
         STABLE = "stable"
         PROGRESSING = "progressing"
         NORMAL = "normal"
-        SUSPECT: Any = "suspect", "Glaucoma suspect"
-        NTG: Any = "ntg", "Normal-tension glaucoma"
-        GLAUCOMA: Any = "glaucoma", "Other glaucoma"
-        UNGRADABLE: Any = "ungradable", "Cannot be graded"
+        SUSPECT = "suspect", "Glaucoma suspect"
+        NTG = "ntg", "Normal-tension glaucoma"
+        GLAUCOMA = "glaucoma", "Other glaucoma"
+        UNGRADABLE = "ungradable", "Cannot be graded"
 
     answer = models.CharField(max_length=12, choices=Answer, blank=True)
     since = models.DateField(null=True, blank=True)  # the first visit that shows progression
@@ -34,8 +32,8 @@ class Grading(Answered):
     """One question about one eye. Its answer is filled in once it is settled."""
 
     class State(models.TextChoices):
-        OPEN: Any = "open", "Needs a second grader"
-        DISPUTED: Any = "disputed", "Needs adjudication"
+        OPEN = "open", "Needs a second grader"
+        DISPUTED = "disputed", "Needs adjudication"
         AGREED = "agreed"
         ADJUDICATED = "adjudicated"
         IMPORTED = "imported"

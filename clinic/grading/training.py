@@ -19,9 +19,10 @@ from clinic.grading import grades
 from clinic.grading.models import Answered, Grading, Question
 from clinic.jobs import queueing, running
 from clinic.jobs.models import Job
+from clinic.records.loading import value_of, values_of
 from clinic.records.models import Eye
-from clinic.records.values import value_of, values_of
 from ml import codec
+from ml.exams import Field
 from ml.fields.analysis import analyse_field
 from ml.models import cards
 from ml.models.catalogue import get_model
@@ -56,7 +57,7 @@ def _label(row: Answered, grading: Grading) -> Label:
 
 def _subgroups(eye: Eye, question: str) -> dict[str, float | str]:
     groups: dict[str, float | str] = {"Sex": eye.patient.get_sex_display()} if eye.patient.sex else {}
-    fields = (analyse_field(field) for field in values_of(eye, "field") if field.pattern != "10-2")
+    fields = (analyse_field(field) for field in values_of(eye, Field) if field.pattern != "10-2")
     if (md := next((f.md for f in fields if f.md is not None and not f.left_out), None)) is not None:
         groups["First field's MD"] = next(name for limit, name in MD_BANDS if md > limit)
     if question != Question.DIAGNOSIS and (graded := settled(Question.DIAGNOSIS).filter(eye=eye).first()):

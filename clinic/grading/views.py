@@ -4,13 +4,13 @@ from typing import Any
 
 from django.contrib import messages
 from django.core.paginator import Paginator
-from django.http import Http404, HttpRequest, HttpResponse
+from django.http import Http404, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.utils.module_loading import import_string
 from django.views.decorators.http import require_http_methods, require_POST, require_safe
 
 from clinic.accounts import audit
-from clinic.accounts.roles import CLINICIAN, allow
+from clinic.accounts.roles import CLINICIAN, SignedInRequest, allow
 from clinic.grading import choices, grades
 from clinic.grading.forms import LabelsForm
 from clinic.grading.grades import NotGraded, State
@@ -26,14 +26,14 @@ def _question(slug: str) -> Question:
     return Question(slug)
 
 
-def _after(request: HttpRequest) -> int:
+def _after(request: SignedInRequest) -> int:
     text = request.GET.get("after", "")
     return int(text) if text.isdecimal() and len(text) < 10 else 0
 
 
 @allow(CLINICIAN)
 @require_safe
-def home(request: HttpRequest) -> HttpResponse:
+def home(request: SignedInRequest) -> HttpResponse:
     questions = [
         {
             "question": question,
@@ -41,7 +41,7 @@ def home(request: HttpRequest) -> HttpResponse:
             "disputes": grades.disputes_for(request.user, question).count(),
             "disputed": grades.current(question).filter(state=State.DISPUTED).count(),
             "halfway": grades.current(question).filter(state=State.OPEN).count(),
-            "tally": [(grades.Answer(answer).label, n) for answer, n in grades.tally(question).items()],
+            "tally": grades.tally(question),
             "agreement": grades.agreement(question),
             "last": grades.last_grade(request.user, question),
         }
@@ -50,7 +50,7 @@ def home(request: HttpRequest) -> HttpResponse:
     return render(request, "grading/home.html", {"questions": questions})
 
 
-def _onward(request: HttpRequest, question: str, after: int, *, disputes: bool) -> HttpResponse:
+def _onward(request: SignedInRequest, question: str, after: int, *, disputes: bool) -> HttpResponse:
     """To the next eye, going round again for any that were skipped."""
     find = grades.next_dispute if disputes else grades.next_eye
     if pk := find(request.user, question, after) or find(request.user, question, 0):
@@ -61,17 +61,19 @@ def _onward(request: HttpRequest, question: str, after: int, *, disputes: bool) 
 
 @allow(CLINICIAN)
 @require_safe
-def next_eye(request: HttpRequest, question: str) -> HttpResponse:
+def next_eye(request: SignedInRequest, question: str) -> HttpResponse:
     return _onward(request, _question(question).value, _after(request), disputes=False)
 
 
 @allow(CLINICIAN)
 @require_safe
-def next_dispute(request: HttpRequest, question: str) -> HttpResponse:
+def next_dispute(request: SignedInRequest, question: str) -> HttpResponse:
     return _onward(request, _question(question).value, _after(request), disputes=True)
 
 
-def _show(request: HttpRequest, eye: Eye, question: str, exams: list[Exam], **context: Any) -> HttpResponse:
+def _show(
+    request: SignedInRequest, eye: Eye, question: str, exams: list[Exam], **context: Any
+) -> HttpResponse:
     visits = {day: number for number, day in enumerate(grades.visits_of(exams), 1)}
     views = import_string("clinic.wiring.BLINDED_VIEWS")
     by_kind = {kind: [exam for exam in exams if exam.kind == kind] for kind in views}
@@ -90,7 +92,7 @@ def _show(request: HttpRequest, eye: Eye, question: str, exams: list[Exam], **co
 
 @allow(CLINICIAN)
 @require_http_methods(["GET", "HEAD", "POST"])
-def grade(request: HttpRequest, question: str, pk: int) -> HttpResponse:
+def grade(request: SignedInRequest, question: str, pk: int) -> HttpResponse:
     question, eye = _question(question).value, open_eye(request, pk, "grading")
     exams = grades.exams_to_grade(eye, question)
     if not exams or not grades.may_grade(request.user, eye, question):
@@ -115,7 +117,7 @@ def grade(request: HttpRequest, question: str, pk: int) -> HttpResponse:
 
 @allow(CLINICIAN)
 @require_http_methods(["GET", "HEAD", "POST"])
-def adjudicate(request: HttpRequest, question: str, pk: int) -> HttpResponse:
+def adjudicate(request: SignedInRequest, question: str, pk: int) -> HttpResponse:
     question, eye = _question(question).value, open_eye(request, pk, "adjudication")
     disputes, exams = grades.disputes_for(request.user, question), grades.exams_to_grade(eye, question)
     if not exams or not (grading := disputes.filter(eye=eye).first()):
@@ -135,7 +137,7 @@ def adjudicate(request: HttpRequest, question: str, pk: int) -> HttpResponse:
 
 @allow(CLINICIAN)
 @require_POST
-def take_back(request: HttpRequest, question: str, pk: int) -> HttpResponse:
+def take_back(request: SignedInRequest, question: str, pk: int) -> HttpResponse:
     try:
         mine = grades.take_back(request.user, _question(question), pk)
     except NotGraded as why:
@@ -149,7 +151,7 @@ def take_back(request: HttpRequest, question: str, pk: int) -> HttpResponse:
 
 @allow(CLINICIAN)
 @require_safe
-def settled(request: HttpRequest, question: str) -> HttpResponse:
+def settled(request: SignedInRequest, question: str) -> HttpResponse:
     from clinic.grading.field_check import against_graders
 
     gradings = grades.current(_question(question)).filter(state__in=Grading.SETTLED)
@@ -164,7 +166,7 @@ def settled(request: HttpRequest, question: str) -> HttpResponse:
 
 @allow(CLINICIAN)
 @require_POST
-def afresh(request: HttpRequest, question: str, pk: int) -> HttpResponse:
+def afresh(request: SignedInRequest, question: str, pk: int) -> HttpResponse:
     grades.grade_afresh(get_object_or_404(grades.current(_question(question)), pk=pk), request.user)
     messages.success(request, "The eye is back in the queue, with all its visits.")
     return redirect("grading:settled", question)
@@ -172,7 +174,7 @@ def afresh(request: HttpRequest, question: str, pk: int) -> HttpResponse:
 
 @allow(CLINICIAN)
 @require_http_methods(["GET", "HEAD", "POST"])
-def import_labels(request: HttpRequest) -> HttpResponse:
+def import_labels(request: SignedInRequest) -> HttpResponse:
     from clinic.grading import labels
     from clinic.readers import limits
 
@@ -181,7 +183,9 @@ def import_labels(request: HttpRequest) -> HttpResponse:
         table, question, order = (form.cleaned_data[name] for name in ("table", "question", "date_order"))
         try:
             limits.check_size(table.size)
-            outcome = labels.import_labels(table.read(), question, request.user, order or None)
+            outcome = labels.import_labels(
+                table.read(), question, request.user, order or None, trust_ids=form.cleaned_data["trust_ids"]
+            )
         except Refused as why:
             form.add_error("table", str(why))
     return render(request, "grading/import_labels.html", {"form": form, "outcome": outcome})

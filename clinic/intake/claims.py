@@ -15,7 +15,7 @@ from clinic.readers.contents import Identity, Reading, Richness
 from clinic.records.filing import Filing, version_of
 from clinic.records.models import Identifier, Version
 from clinic.records.revisions import chunks
-from clinic.records.sameness import fingerprint
+from clinic.records.same_test import fingerprint
 
 
 @dataclass(eq=False)
@@ -102,8 +102,7 @@ def _completed(identities: Iterable[Identity]) -> dict[Identity, Identity]:
 
 def _table_issuer(upload: Upload, claims: list[Claim]) -> str:
     """That of the table which this one repeats or continues, or else one of its own."""
-    assert upload.original
-    if earlier := upload.original.uploads.exclude(issuer="").values_list("issuer", flat=True).first():
+    if earlier := upload.file.uploads.exclude(issuer="").values_list("issuer", flat=True).first():
         return earlier
     votes: Counter[str] = Counter()
     for some in chunks(claims):
@@ -119,7 +118,7 @@ def _table_issuer(upload: Upload, claims: list[Claim]) -> str:
                             for i, value in record.ids
                             if names.from_table(i) and value == claim.who.patient_id
                         )
-    return max(sorted(votes), key=votes.__getitem__, default=names.TABLE + upload.original.sha256[:12])
+    return max(sorted(votes), key=votes.__getitem__, default=names.TABLE + upload.file.sha256[:12])
 
 
 def claims_in(upload: Upload, readings: list[Reading], richness: Richness, *, table: bool) -> list[Claim]:

@@ -90,13 +90,19 @@ def correct_patient(
     """`ids` gives new values for the patient's ids; an empty one takes the id away."""
     with filing_lock():
         _check_birth_date(patient, changes.get("birth_date"))
-        for one, value in [*ids.items(), *[(Identifier(patient=patient), added_id)] * bool(added_id)]:
+        edits = list(ids.items())
+        if added_id:
+            edits.append((Identifier(patient=patient), added_id))
+        for one, value in edits:
             who = Identity(patient_id=value, issuer=one.issuer)
             register = Register([who])
             if value and (register.owner(who) or any(r.patient != patient for r in register.holders(who))):
                 raise Cannot(f"The id {value} is in use. If that record is the same person, merge the two.")
             one.value = value
-            one.save() if value else one.delete()
+            if value:
+                one.save()
+            else:
+                one.delete()
             audit.record(by, "changed", "patient's ids", [patient.key])
         for name, value in changes.items():
             setattr(patient, name, value)
@@ -161,7 +167,9 @@ def _born(patient: Patient) -> float | None:
     if patient.birth_date:
         return patient.birth_date.toordinal() / DAYS_A_YEAR + 1
     exam = Exam.objects.filter(eye__patient=patient).exclude(stated_age=None).defer("payload").first()
-    return exam and exam.date.toordinal() / DAYS_A_YEAR + 1 - exam.stated_age
+    if not exam or exam.stated_age is None:
+        return None
+    return exam.date.toordinal() / DAYS_A_YEAR + 1 - exam.stated_age
 
 
 def namesake_ids(upload: Upload) -> QuerySet:
@@ -174,7 +182,7 @@ def namesake_ids(upload: Upload) -> QuerySet:
 
 def pairings(upload: Upload, identifiers: list) -> list[Pairing]:
     mine = upload.subjects.filter(state=Subject.State.FILED, stated_id__in=[one.value for one in identifiers])
-    ours = {subject.stated_id: subject.patient for subject in mine.select_related("patient")}
+    ours = {subject.stated_id: subject.owner for subject in mine.select_related("patient")}
     pairs = dict.fromkeys((one.value, one.patient) for one in identifiers)
     return [
         Pairing(value, ours[value], theirs, (_born(ours[value]), _born(theirs))) for value, theirs in pairs

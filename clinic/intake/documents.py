@@ -23,15 +23,15 @@ Box = Sequence[float]  # left, top, right, bottom, as fractions of the page
 
 
 def values_in(upload: Upload, sides: list[Any], date: dt.date, shows: Any) -> list[exams.Exam]:
-    """`shows` is a kind of picture, or "document"."""
+    """The exams that a loose file becomes. `shows` is a kind of picture, or "document"."""
     from clinic.readers import pictures
 
     if shows != "document":
-        pixels = pictures.pixels(originals.read(upload.original))
+        pixels = pictures.pixels(originals.read(upload.file))
         return [exams.Picture(eye=sides[0], date=date, shows=shows, pixels=pixels)]
     title = upload.loose["title"] if upload.loose["kind"] == "document" else "Scanned document"
     said: dict[str, Any] = {"title": title, "advice": upload.loose["advice"] or pictures.SCAN_ADVICE}
-    return [exams.Document(eye=side, date=date, digest=upload.original.sha256, **said) for side in sides]
+    return [exams.Document(eye=side, date=date, digest=upload.file.sha256, **said) for side in sides]
 
 
 def place(upload: Upload, patient: Patient, values: list[exams.Exam], by: User | None) -> Exam:
@@ -83,7 +83,7 @@ def family_of(exam: Exam) -> list[Exam]:
 
 
 def transcribe(document: Exam, values: Sequence[Any], by: User | None) -> None:
-    """Typing the same test in again replaces the first attempt."""
+    """File values taken from a document. Typing the same test in again replaces the first attempt."""
     source = source_of(document)
     origin = (source.original, None, source.upload) if source else ()
     versions = [
@@ -95,7 +95,7 @@ def transcribe(document: Exam, values: Sequence[Any], by: User | None) -> None:
         patient = document.eye.patient
         for version, value in zip(versions, values, strict=True):
             version.eye_id = corrections.eyes_of(patient)[value.eye]
-            version.identifier_id = source and source.identifier_id
+            version.identifier_id = source.identifier_id if source else None
         replacing = {
             (v.eye, v.date, v.kind, getattr(v, "pattern", "") or getattr(v, "shows", "")) for v in values
         }
@@ -108,7 +108,7 @@ def transcribe(document: Exam, values: Sequence[Any], by: User | None) -> None:
 
 
 def signature(page: np.ndarray) -> dict[str, Any]:
-    """Too coarse to hold any text."""
+    """What a page's layout is known by, too coarse to hold any text."""
     from PIL import Image
 
     small = Image.fromarray(page).convert("L").resize((16, 22), Image.Resampling.BOX)

@@ -57,7 +57,7 @@ def _rows_in(upload: Upload) -> set[int]:
     from clinic.readers import detect
 
     try:
-        contents = detect.read(originals.read(upload.original), date_order="dmy")  # any order gives the rows
+        contents = detect.read(originals.read(upload.file), date_order="dmy")  # any order gives the rows
     except Refused:
         return set()
     return {reading.row for reading in contents.readings if reading.row}
@@ -167,7 +167,7 @@ def forget(patient: Patient) -> list[tuple[str, str | None]]:
     for original, share in shares.items():
         keep = share.others - share.mine - {WHOLE}
         copy = _redacted(original, keep) if keep else None
-        replaced.append((original.sha256, copy and copy.sha256))
+        replaced.append((original.sha256, copy.sha256 if copy else None))
         if copy != original:
             _delete(original)
     # An archive is kept only if part of it could not be unpacked. Its name alone may name the patient.

@@ -2,19 +2,13 @@ from typing import Any
 
 from django import forms
 
+from clinic.accounts.forms import Plain
 from clinic.readers import cells, dates
 from clinic.readers.cells import BadValue
 from clinic.readers.contents import Identity
+from clinic.records.models import MAPS, PICTURES
 
 SIDES = [("OD", "Right eye (OD)"), ("OS", "Left eye (OS)")]
-MAPS = {
-    "rnfl_thickness": "RNFL thickness map",
-    "rnfl_deviation": "RNFL deviation map",
-    "gcipl_thickness": "GCIPL thickness map",
-    "gcipl_deviation": "GCIPL deviation map",
-    "bmo_overview": "BMO overview",
-}
-PICTURES = {"disc_photo": "Disc photograph", **MAPS}
 SMALLEST_BOX = 3  # per cent of the page
 
 
@@ -52,7 +46,7 @@ class NumberField(forms.CharField):
         return number
 
 
-class PatientForm(forms.Form):
+class PatientForm(Plain, forms.Form):
     patient_id = forms.CharField(
         label="Id", max_length=200, help_text="As the devices have it, with any leading zeros."
     )
@@ -62,9 +56,6 @@ class PatientForm(forms.Form):
     sex = forms.ChoiceField(
         required=False, choices=[("", "Not stated"), ("F", "Female"), ("M", "Male"), ("O", "Other")]
     )
-
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, label_suffix="", **kwargs)
 
     def identity(self) -> Identity:
         return Identity(**self.cleaned_data)
@@ -89,7 +80,7 @@ class DetailsForm(PatientForm):
         self.order_fields([*own, *self.ids])
 
 
-class PlaceForm(forms.Form):
+class PlaceForm(Plain, forms.Form):
     shows = forms.ChoiceField(
         label="It is", choices=[("", "Choose"), *PICTURES.items(), ("document", "A report or print-out")]
     )
@@ -99,9 +90,6 @@ class PlaceForm(forms.Form):
         help_text="In a photograph of a right eye, the disc lies to the right of the macula.",
     )
     date = DayField(label="Date taken")
-
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, label_suffix="", **kwargs)
 
     def clean(self) -> None:
         if (
@@ -131,7 +119,7 @@ class BoxField(forms.CharField):
         return [edge / 100 for edge in (left, top, right, bottom)]
 
 
-class BoxesForm(forms.Form):
+class BoxesForm(Plain, forms.Form):
     layout = forms.CharField(
         label="Name of this layout",
         max_length=100,
@@ -139,7 +127,7 @@ class BoxesForm(forms.Form):
     )
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, label_suffix="", **kwargs)
+        super().__init__(*args, **kwargs)
         for shows, title in MAPS.items():
             for side, eye in SIDES:
                 widget = forms.TextInput({"data-box": f"{side} {title}", "aria-label": f"{title}, {eye}"})

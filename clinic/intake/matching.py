@@ -16,10 +16,6 @@ Tests = dict[tuple[str, dt.date, str], dict[str, float | None]]
 DETAILS = ("family_name", "given_name", "birth_date", "sex")
 
 
-class NoMatch(Exception):
-    """The message says why no patient can be named with certainty."""
-
-
 @dataclass(eq=False)
 class Record:
     """A patient as matching sees them. One that is about to be made has no row yet."""
@@ -54,10 +50,11 @@ def overlap(ours: Tests, theirs: Tests) -> tuple[bool, bool]:
 
 def _difference(who: Identity, record: Record) -> str:
     theirs = record.who
-    differing = [
-        *["birth date"] * bool(who.birth_date and theirs.birth_date and who.birth_date != theirs.birth_date),
-        *["name"] * names.conflict(who, theirs),
-    ]
+    differing = []
+    if who.birth_date and theirs.birth_date and who.birth_date != theirs.birth_date:
+        differing.append("birth date")
+    if names.conflict(who, theirs):
+        differing.append("name")
     if differing:
         return f"This id belongs to a patient with another {' and '.join(differing)}."
     if bool(who.birth_date) != bool(theirs.birth_date) and not names.agree(who, theirs):
@@ -111,7 +108,7 @@ class Register:
             record.tests = tests[pk]
 
     def add(self, record: Record) -> Record:
-        """Again after a record gains an id or a birth date."""
+        """Index a record. Call it again after the record gains an id or a birth date."""
         lists = [self.by_id[value] for _, value in record.ids]
         for found in lists + ([self.by_birth[record.who.birth_date]] if record.who.birth_date else []):
             if record not in found:
@@ -122,7 +119,7 @@ class Register:
         return next((r for r in self.by_id[who.patient_id] if (who.issuer, who.patient_id) in r.ids), None)
 
     def lookalikes(self, who: Identity) -> list[Record]:
-        """Born on the same day, with much the same name or id."""
+        """Those born on the same day, with much the same name or id."""
         bare = names.bare_id(who.patient_id)
         return [
             record
@@ -191,24 +188,3 @@ class Register:
             reason = "The table has no birth dates, and its tests do not show that this is the same patient."
             return Match("held", alike, reason)
         return Match("new")
-
-
-def find(who: Identity) -> Patient:
-    """The one patient with this id, for tables of other data. A birth date or name, if given, must agree."""
-    register = Register([who])
-    records = register.by_id[who.patient_id] if who.patient_id else []
-    if who.issuer:
-        records = register.holders(who)
-    if not records:
-        raise NoMatch("No patient has this id.")
-    fitting = [
-        record
-        for record in records
-        if not names.conflict(who, record.who) and len({who.birth_date, record.who.birth_date} - {None}) < 2
-    ]
-    if len(fitting) > 1 and who.birth_date:
-        fitting = [record for record in fitting if record.who.birth_date] or fitting
-    if len(fitting) != 1:
-        raise NoMatch("Several patients have this id." if fitting else _difference(who, records[0]))
-    assert fitting[0].patient
-    return fitting[0].patient

@@ -68,6 +68,12 @@ class Upload(models.Model):
     class Meta:
         ordering = ["pk"]
 
+    @property
+    def file(self) -> Original:
+        """The original of an upload that is known to have one: any but an archive or a refused file."""
+        assert self.original
+        return self.original
+
 
 class Subject(models.Model):
     """One person as one file describes them, and where their tests went."""
@@ -105,6 +111,12 @@ class Subject(models.Model):
     @property
     def name(self) -> str:
         return ", ".join(filter(None, [self.family_name, self.given_name]))
+
+    @property
+    def owner(self) -> Patient:
+        """The patient of a subject that is known to have one: it is decided or filed."""
+        assert self.patient
+        return self.patient
 
     @property
     def previewed(self) -> list[tuple[dt.date, str, str]]:

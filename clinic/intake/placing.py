@@ -61,7 +61,7 @@ def _overturned(decision: Subject) -> bool:
     return Correction.objects.filter(
         kind__in=[Correction.Kind.MOVE, Correction.Kind.REMOVAL],
         reversed_at=None,
-        patient__in=[decision.patient, corrections.living(decision.patient)],
+        patient__in=[decision.patient, corrections.living(decision.owner)],
         created_at__gt=decision.upload.batch.created_at,
         versions__upload__in=Subject.objects.filter(key=decision.key).values("upload"),
     ).exists()
@@ -90,7 +90,7 @@ def _match(claim: Claim, register: Register, seen: set[str]) -> Match:
         chosen = _decided_before(claim)
     if not chosen:
         return match
-    pk = corrections.living(chosen.patient).pk
+    pk = corrections.living(chosen.owner).pk
     register.load([pk])
     claim.subject.by_hand = chosen.by_hand
     return Match("known", [register.by_pk[pk]])
@@ -145,7 +145,7 @@ def _file(placed: dict[Claim, Record], bulk: bool) -> None:
     for claim, record in placed.items():
         claim.subject.patient, claim.subject.state = record.patient, Subject.State.FILED
         for version, reading in zip(claim.versions, claim.readings, strict=True):
-            version.eye_id = eyes[claim.subject.patient_id, reading.exam.eye]
+            version.eye_id = eyes[claim.subject.owner.pk, reading.exam.eye]
             version.identifier_id = record.ids.get((claim.who.issuer, claim.who.patient_id))
     filed = iter(file_versions([version for claim in placed for version in claim.versions], bulk=bulk))
     gained: dict[Upload, list] = {}
@@ -158,7 +158,7 @@ def _file(placed: dict[Claim, Record], bulk: bool) -> None:
             if own
             else int(subject.made_patient)
         )
-        gained.setdefault(claim.upload, []).append(claim.subject.patient.key)
+        gained.setdefault(claim.upload, []).append(claim.subject.owner.key)
     for upload, keys in gained.items():
         audit.record(upload.batch.by, "changed", "import", keys, upload=upload.pk)
 
@@ -198,7 +198,7 @@ def _place(claims: list[Claim], bulk: bool) -> None:
 
 
 def place(claims: list[Claim], *, bulk: bool, progress: Callable[[float], None]) -> None:
-    """Safe to stop anywhere and run again: a claim's tests and its subject are stored together."""
+    """Match and file the claims. It may stop anywhere: a claim's tests and subject are stored together."""
     total, done = sum(len(claim.readings) or 1 for claim in claims), 0
     for portion in _portions(claims):
         if done and connection.vendor == "sqlite":

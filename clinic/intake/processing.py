@@ -6,6 +6,7 @@ import tempfile
 import time
 from collections import defaultdict
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -79,9 +80,9 @@ def _document(upload: Upload, loose: Loose) -> list[Reading]:
     who = loose.identity
     if loose.kind != "document" or not (who.patient_id and who.birth_date and loose.date):
         return []
-    said = {"title": loose.title, "advice": loose.advice, "digest": upload.original.sha256}
+    document = partial(Document, title=loose.title, advice=loose.advice, digest=upload.file.sha256)
     sides: list[Side] = [loose.eye] if loose.eye else ["OD", "OS"]
-    return [Reading(who, Document(eye=side, date=loose.date, **said)) for side in sides]
+    return [Reading(who, document(eye=side, date=loose.date)) for side in sides]
 
 
 def _note_problems(upload: Upload, problems: list[Problem]) -> list[Subject]:
@@ -106,7 +107,7 @@ def _read_loose(upload: Upload, contents: Contents, loose: Loose) -> Found:
     upload.message = loose.advice
     if readings := _document(upload, loose):
         return claims.claims_in(upload, readings, contents.richness, table=False), []
-    if source := upload.original.sources.select_related("exam__eye").first():
+    if source := upload.file.sources.select_related("exam__eye").first():
         placed = {"state": Subject.State.FILED, "patient_id": source.exam.eye.patient_id, "tests": 1}
         return [], [Subject(upload=upload, key=PLACED, **placed)]
     upload.state = State.LOOSE
@@ -136,9 +137,9 @@ def _read(upload: Upload) -> Found:
     """Notes on `upload` what was found."""
     upload.state, upload.message = State.READ, ""
     try:
-        return _read_contents(upload, originals.read(upload.original))
+        return _read_contents(upload, originals.read(upload.file))
     except Refused as why:
-        answered = upload.original.uploads.filter(state=State.READ).exclude(date_order="")
+        answered = upload.file.uploads.filter(state=State.READ).exclude(date_order="")
         if isinstance(why, AmbiguousDates) and not upload.date_order and (earlier := answered.last()):
             upload.date_order = earlier.date_order
             return _read(upload)
@@ -158,8 +159,8 @@ def _finish(read: dict[Upload, list[Subject]]) -> None:
             live = [upload for upload in some if (upload.pk, upload.job_id) in unchanged]
             for upload in live:
                 upload.save(update_fields=_FOUND)
-                if upload.format and upload.format != upload.original.format:
-                    Original.objects.filter(pk=upload.original_id).update(format=upload.format)
+                if upload.format and upload.format != upload.file.format:
+                    Original.objects.filter(pk=upload.file.pk).update(format=upload.format)
             Subject.objects.filter(
                 upload__in=live, state__in=[Subject.State.UNUSED, Subject.State.DECIDED]
             ).delete()
@@ -173,7 +174,7 @@ def _finish(read: dict[Upload, list[Subject]]) -> None:
 
 
 def process(uploads: QuerySet, progress: Progress, *, bulk: bool) -> None:
-    """Many files are read before any is filed, so that an eye changes, and is analysed, once."""
+    """Read and file pending uploads. Many are read before any is filed, so that an eye is analysed once."""
     pending = list(uploads.filter(state=State.PENDING, spool="").select_related("original", "batch__by"))
     read: dict[Upload, list[Subject]] = {}
     found: list[Claim] = []
@@ -196,7 +197,7 @@ def process(uploads: QuerySet, progress: Progress, *, bulk: bool) -> None:
     for some in chunks(pending):
         withdrawn = Version.objects.filter(upload__in=[upload.pk for upload in some], exam=None)
         for pk in set(withdrawn.values_list("upload", flat=True)):
-            undoing.put_back(pk)
+            undoing.put_back(pk or 0)
     size = tests = 0
     for number, upload in enumerate(pending, 1):
         progress((done + 0.3 * len(read)) / len(pending), f"Reading file {number:,} of {len(pending):,}")

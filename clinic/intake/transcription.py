@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from django import forms
 
+from clinic.accounts.forms import Plain
 from clinic.intake.forms import SIDES, DayField, NumberField
 from clinic.readers import cells, oct_quality, perimetry
 from clinic.readers.cells import BadValue
@@ -51,13 +52,13 @@ class RateField(forms.CharField):
             raise forms.ValidationError(f"This {why}.") from None
 
 
-class _TestForm(forms.Form):
+class _TestForm(Plain, forms.Form):
     eye = forms.ChoiceField(choices=[("", "Choose"), *SIDES])
     date = DayField(label="Date of the test")
     age = NumberField("Age then", 0, exams.MAX_AGE, required=True)
 
     def __init__(self, patient: Patient, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, label_suffix="", **kwargs)
+        super().__init__(*args, **kwargs)
         self.patient = patient
         if patient.birth_date:
             del self.fields["age"]

@@ -11,7 +11,7 @@ from clinic.intake.models import PLACED, Subject, Upload
 from clinic.jobs import queueing, running
 from clinic.jobs.models import Job
 from clinic.readers.contents import Richness
-from clinic.records import merging, versions
+from clinic.records import merging, settling
 from clinic.records.locks import filing_lock
 from clinic.records.models import Correction, Exam, Eye, Identifier, Patient, Source, Version
 from clinic.records.revisions import chunks
@@ -56,9 +56,9 @@ def _withdraw(upload: Upload) -> bool:
     )
     for ids in chunks(sorted(exam_ids), AT_ONCE):
         with filing_lock():
-            stored = versions.stored_versions(list(Exam.objects.filter(pk__in=ids)))
+            stored = settling.stored_versions(list(Exam.objects.filter(pk__in=ids)))
             leaving = [version for version in stored if version.upload == upload.pk]
-            versions.settle(leaving=leaving, bulk=len(exam_ids) > AT_ONCE)
+            settling.settle(leaving=leaving, bulk=len(exam_ids) > AT_ONCE)
     return bool(exam_ids)
 
 
@@ -95,7 +95,7 @@ def _tidy_up(upload: Upload) -> None:
     for subject in upload.subjects.filter(made_patient=False).exclude(made_identifier=None):
         with filing_lock():
             if not Source.objects.filter(identifier=subject.made_identifier_id).exists():
-                Identifier.objects.filter(pk=subject.made_identifier_id).delete()
+                Identifier.objects.filter(pk=subject.made_identifier_id or 0).delete()
 
 
 def run(job: Job) -> None:
@@ -135,4 +135,4 @@ def put_back(upload_id: int) -> None:
     for ids in chunks(every, AT_ONCE):
         with filing_lock():
             if Upload.objects.filter(pk=upload_id, state=State.PENDING).exists():
-                versions.settle(list(withdrawn.filter(pk__in=ids)), bulk=len(every) > AT_ONCE)
+                settling.settle(list(withdrawn.filter(pk__in=ids)), bulk=len(every) > AT_ONCE)

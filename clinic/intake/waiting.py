@@ -35,7 +35,7 @@ def open_subjects() -> QuerySet:
 
 
 def may_be(who: Identity, patient: Patient) -> bool:
-    """Generous on purpose: it only shows a file, and never files it."""
+    """Whether a file may be this patient's. It is generous, as it only shows a file and never files it."""
     for own in patient.identifiers.all():
         if names.from_table(who.issuer) or names.from_table(own.issuer):
             if (own.issuer, own.value) == (who.issuer, who.patient_id):
@@ -52,7 +52,7 @@ def may_be(who: Identity, patient: Patient) -> bool:
 
 
 def candidates(subject: Subject) -> list[Patient]:
-    """Looked up afresh, since patients come and go while a file waits."""
+    """The patients whom a file may belong to, looked up afresh, since they come and go while it waits."""
     who = subject.identity
     near = Q(pk__in=subject.candidates.values("pk"))
     named = set(subject.candidates.values_list("pk", flat=True))
@@ -67,9 +67,7 @@ def candidates(subject: Subject) -> list[Patient]:
     found = {}
     for patient in pool:
         if patient.pk in named or may_be(who, patient):
-            while patient.merged_into:
-                patient = patient.merged_into
-            found[patient.pk] = patient
+            found[patient.survivor.pk] = patient.survivor
     return list(found.values())
 
 

@@ -3,6 +3,7 @@ from django.db.models import QuerySet
 from django.http import HttpRequest
 
 from clinic.accounts import audit
+from clinic.accounts.roles import person_of
 from clinic.jobs import queueing
 from clinic.jobs.models import Job
 
@@ -26,5 +27,5 @@ class JobAdmin(admin.ModelAdmin):
     @admin.action(description="Retry, if failed")
     def retry(self, request: HttpRequest, chosen: QuerySet) -> None:
         count = queueing.retry(chosen)
-        audit.record(request.user, "changed", "jobs retried", count=count)
+        audit.record(person_of(request), "changed", "jobs retried", count=count)
         self.message_user(request, f"Queued again: {count}.")

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
-from typing import BinaryIO
+from typing import IO
 
 import msgspec
 from django.conf import settings
@@ -38,7 +38,7 @@ class Manifest:
     format: int = 1
 
 
-def digest(file: BinaryIO) -> str:
+def digest(file: IO[bytes]) -> str:
     with file:
         hashed = hashlib.sha256()
         while block := file.read(2**20):
@@ -56,7 +56,7 @@ def stored_names(folder: str = "", but: str = "") -> Iterator[str]:
 
 
 def listed(folder: Path | None = None) -> list[Path]:
-    """Oldest first."""
+    """The backups in a folder, oldest first."""
     found = (folder or settings.BACKUP_FOLDER).glob(f"[0-9]*/{MANIFEST}")
     return sorted(manifest.parent for manifest in found)
 
@@ -118,7 +118,7 @@ def _flush(backup: Path) -> None:
 
 
 def make(occasion: str = "manual", folder: Path | None = None) -> Path:
-    """Safe while the clinic is working."""
+    """Make a backup and return its folder. It is safe while the clinic is working."""
     folder = folder or settings.BACKUP_FOLDER
     if folder.resolve().is_relative_to(settings.MEDIA_ROOT):
         raise CommandError("A backup cannot go among the files that it copies. Choose another folder.")
@@ -179,7 +179,7 @@ def faults_of_store() -> Iterator[str]:
 
 
 def restore(backup: Path) -> Manifest:
-    """Only into an empty clinic, so that nothing can be overwritten. A failed attempt leaves it empty."""
+    """Load a backup into an empty clinic, so that nothing is overwritten. A failure leaves it empty."""
     manifest = manifest_of(backup)
     if faults := list(faults_of_backup(backup)):
         raise CommandError(f"Nothing was restored, since the backup is not whole: {'; '.join(faults[:10])}.")

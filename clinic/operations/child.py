@@ -6,6 +6,7 @@ import signal
 import socket
 import sys
 import threading
+from typing import Any
 
 NICENESS = {"bulk": 5, "models": 2, "training": 15}
 WEB_THREADS = 8
@@ -35,7 +36,7 @@ def web(*address: str) -> None:
     queueing.kinds()
     queueing.nudge("today")
     if len(address) == 1:
-        where: dict[str, object] = {"sockets": [socket.socket(fileno=int(address[0]))]}
+        where: dict[str, Any] = {"sockets": [socket.socket(fileno=int(address[0]))]}
     else:
         where = {"host": address[0], "port": address[1]}
     waitress.serve(

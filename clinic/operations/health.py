@@ -28,12 +28,13 @@ def healthz() -> HttpResponse:
         problem = "no database"
     response = JsonResponse({"status": problem or "ok"}, status=503 if problem else 200)
     response["Cache-Control"] = "no-store"
-    response._has_been_logged = True  # a monitor asks often, and Django would log each 503
+    # A monitor asks often, and Django would log each 503.
+    response._has_been_logged = True  # type: ignore[attr-defined]
     return response
 
 
 def middleware(get_response: Callable[[HttpRequest], HttpResponse]) -> Callable[[HttpRequest], HttpResponse]:
-    """First in line, since monitors ask without TLS, a session or the clinic's host name."""
+    """Answer /healthz first in line, since monitors ask without TLS, a session or the clinic's host name."""
     return lambda request: (
         healthz() if request.path_info in ("/healthz", "/healthz/") else get_response(request)
     )

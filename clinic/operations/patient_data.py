@@ -37,7 +37,7 @@ READABLE: dict[str, Callable[[bytes], Any]] = {
 
 
 def keys_of(patient: Patient) -> list[UUID]:
-    """With those of the records merged into this one."""
+    """The patient's key, with those of the records merged into this one."""
     return [patient.key, *(key for merged in patient.merged.all() for key in keys_of(merged))]
 
 
@@ -66,12 +66,13 @@ def export(patient: Patient, target: IO[bytes], by: User | None) -> None:
     audit.record(by, "exported", "whole record", [patient.key])
     collector = NestedObjects(connection.alias)
     collector.collect([patient])
+    tables: dict[Any, Any] = collector.model_objs
     trail = LogEntry.objects.filter(object_pk__in=map(str, keys_of(patient))).order_by("pk")
     with ZipFile(target, "w", ZIP_DEFLATED, compresslevel=1) as archive:
         archive.writestr("README.txt", README)
         record = {
             model._meta.label_lower: [_row(row, archive) for row in sorted(rows, key=lambda row: row.pk)]
-            for model, rows in collector.model_objs.items()
+            for model, rows in tables.items()
         }
         archive.writestr("record.json", _json(record))
         columns = "timestamp", "actor__username", "changes_text", "additional_data"

@@ -8,13 +8,13 @@ from django.conf import settings
 from django.contrib import messages
 from django.db import connection
 from django.db.models import Count, Min, Q
-from django.http import FileResponse, HttpRequest, HttpResponse
+from django.http import FileResponse, HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_http_methods, require_POST, require_safe
 
 from clinic.accounts import audit
 from clinic.accounts.models import User
-from clinic.accounts.roles import ADMIN, allow
+from clinic.accounts.roles import ADMIN, SignedInRequest, allow
 from clinic.jobs import broker, queueing
 from clinic.jobs.models import Job
 from clinic.operations import backups, health, patient_data, upkeep
@@ -57,7 +57,7 @@ def _version() -> str:
 
 @allow(ADMIN)
 @require_safe
-def status(request: HttpRequest) -> HttpResponse:
+def status(request: SignedInRequest) -> HttpResponse:
     failed = Job.objects.filter(status=Job.Status.FAILED)
     disk = shutil.disk_usage(settings.ARCUATE_HOME)
     newest = max(backups.listed(), default=None)
@@ -87,9 +87,11 @@ def status(request: HttpRequest) -> HttpResponse:
 
 @allow(ADMIN)
 @require_POST
-def retry(request: HttpRequest) -> HttpResponse:
+def retry(request: SignedInRequest) -> HttpResponse:
     chosen = request.POST.get("job", "")
-    count = queueing.retry(Job.objects.all() if chosen == "all" else Job.objects.filter(pk=_number(chosen)))
+    count = queueing.retry(
+        Job.objects.all() if chosen == "all" else Job.objects.filter(pk=_number(chosen) or 0)
+    )
     audit.record(request.user, "changed", "jobs retried", count=count)
     messages.success(request, f"{count_of(count, 'job')} queued again.")
     return redirect("operations:status")
@@ -97,7 +99,7 @@ def retry(request: HttpRequest) -> HttpResponse:
 
 @allow(ADMIN)
 @require_POST
-def start(request: HttpRequest, kind: str) -> HttpResponse:
+def start(request: SignedInRequest, kind: str) -> HttpResponse:
     if not Job.objects.filter(kind=kind, status__in=Job.UNFINISHED).exists():
         queueing.enqueue(kind, by=request.user)
         audit.record(request.user, "exported" if kind == "backup" else "saw", kind)
@@ -106,10 +108,10 @@ def start(request: HttpRequest, kind: str) -> HttpResponse:
 
 @allow(ADMIN)
 @require_http_methods(["GET", "HEAD", "POST"])
-def trail(request: HttpRequest, key: UUID | None = None) -> HttpResponse:
-    """By key alone, so that an erased patient's trail can still be read."""
+def trail(request: SignedInRequest, key: UUID | None = None) -> HttpResponse:
+    """Show the audit trail. A patient's goes by key alone, so that it can be read after an erasure."""
     rows = LogEntry.objects.select_related("actor", "content_type").order_by("-pk")
-    patient = Patient.objects.filter(key=key).first()
+    patient = Patient.objects.filter(key=key).first() if key else None
     if key:
         rows = rows.filter(object_pk__in=map(str, patient_data.keys_of(patient) if patient else [key]))
     if person := _number(request.GET.get("person", "")):
@@ -137,7 +139,7 @@ def trail(request: HttpRequest, key: UUID | None = None) -> HttpResponse:
 
 @allow(ADMIN)
 @require_POST
-def export(request: HttpRequest, key: UUID) -> HttpResponse:
+def export(request: SignedInRequest, key: UUID) -> FileResponse:
     patient = access.open_patient(request, key, "export and erasure")
     file = tempfile.TemporaryFile(dir=settings.ARCUATE_HOME)  # noqa: SIM115 - the response closes it
     patient_data.export(patient, file, request.user)
@@ -147,7 +149,7 @@ def export(request: HttpRequest, key: UUID) -> HttpResponse:
 
 @allow(ADMIN)
 @require_http_methods(["GET", "HEAD", "POST"])
-def erase(request: HttpRequest, key: UUID) -> HttpResponse:
+def erase(request: SignedInRequest, key: UUID) -> HttpResponse:
     patient = access.open_patient(request, key, "export and erasure")
     if patient.key != key:  # merged since: never erase a record that the admin has not seen
         return redirect("operations:erase", patient.key)

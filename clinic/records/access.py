@@ -2,30 +2,28 @@
 
 from uuid import UUID
 
-from django.http import HttpRequest
 from django.shortcuts import get_object_or_404
 
 from clinic.accounts import audit
+from clinic.accounts.roles import SignedInRequest
 from clinic.records.models import Exam, Eye, Patient
 
 
-def open_patient(request: HttpRequest, key: UUID, what: str, action: audit.Action = "saw") -> Patient:
-    """A merged patient's key leads to the record that they were merged into."""
-    patient = get_object_or_404(Patient.objects.prefetch_related("identifiers"), key=key)
-    while patient.merged_into_id:
-        patient = patient.merged_into
+def open_patient(request: SignedInRequest, key: UUID, what: str, action: audit.Action = "saw") -> Patient:
+    """The patient with this key, or the record that they were merged into."""
+    patient = get_object_or_404(Patient.objects.prefetch_related("identifiers"), key=key).survivor
     audit.record(request.user, action, what, [patient.key])
     return patient
 
 
-def open_eye(request: HttpRequest, pk: int, what: str, action: audit.Action = "saw") -> Eye:
+def open_eye(request: SignedInRequest, pk: int, what: str, action: audit.Action = "saw") -> Eye:
     eye = get_object_or_404(Eye.objects.select_related("patient"), pk=pk)
     audit.record(request.user, action, what, [eye.patient.key], eye=pk)
     return eye
 
 
 def open_exam(
-    request: HttpRequest, pk: int, what: str, action: audit.Action = "saw", **filters: object
+    request: SignedInRequest, pk: int, what: str, action: audit.Action = "saw", **filters: object
 ) -> Exam:
     exam = get_object_or_404(Exam.objects.select_related("eye__patient"), pk=pk, **filters)
     audit.record(request.user, action, what, [exam.eye.patient.key], exam=pk)

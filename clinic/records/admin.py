@@ -13,6 +13,7 @@ from django.utils import timezone
 from django.utils.html import format_html
 
 from clinic.accounts import audit
+from clinic.accounts.roles import person_of
 from clinic.readers.contents import Identity
 from clinic.records import clinical, patients, search
 from clinic.records.editing import Conflict, editing
@@ -65,14 +66,16 @@ class RecordAdmin(admin.ModelAdmin):
         response = super().changelist_view(request, extra_context)
         if listing := getattr(response, "context_data", {}).get("cl"):
             audit.record(
-                request.user, "saw", "admin list", [self.patient_of(r).key for r in listing.result_list]
+                person_of(request), "saw", "admin list", [self.patient_of(r).key for r in listing.result_list]
             )
         return response
 
-    def render_change_form(self, request: HttpRequest, *args: Any, obj: Any = None, **kwargs: Any) -> Any:
-        if obj and obj.pk:
-            audit.record(request.user, "saw", f"admin {self.opts.model_name}", [self.patient_of(obj).key])
-        return super().render_change_form(request, *args, obj=obj, **kwargs)
+    def render_change_form(self, request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
+        if (obj := kwargs.get("obj")) and obj.pk:
+            audit.record(
+                person_of(request), "saw", f"admin {self.opts.model_name}", [self.patient_of(obj).key]
+            )
+        return super().render_change_form(request, *args, **kwargs)
 
     def changeform_view(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
         try:
@@ -86,7 +89,7 @@ class RecordAdmin(admin.ModelAdmin):
         row = get_object_or_404(self.model, pk=object_id if object_id.isdecimal() else 0)
         return redirect("operations:patient_trail", self.patient_of(row).key)
 
-    def log_change(self, *args: Any) -> None:
+    def log_change(self, request: HttpRequest, obj: Any, message: Any) -> Any:
         """Django's own log would keep the patient's name after erasure."""
 
     log_addition = log_change
@@ -151,12 +154,12 @@ class PatientAdmin(RecordAdmin):
             [blank] = patients.create([Identity()])
             obj.pk, obj.key, obj._state = blank.pk, blank.key, blank._state
         if form.changed_data or not change:
-            patients.save(obj, request.user, form.changed_data)
+            patients.save(obj, person_of(request), form.changed_data)
 
     def save_formset(self, request: HttpRequest, form: Any, formset: Any, change: bool) -> None:
         formset.save()
         if formset.has_changed():
-            audit.record(request.user, "changed", "patient's ids", [form.instance.key])
+            audit.record(person_of(request), "changed", "patient's ids", [form.instance.key])
 
 
 class EyeForm(forms.ModelForm):
@@ -183,7 +186,7 @@ class EyeAdmin(RecordAdmin):
 
     def save_model(self, request: HttpRequest, obj: Eye, form: Any, change: bool) -> None:
         changed = {name: form.cleaned_data[name] for name in form.changed_data}
-        clinical.set_details(obj, changed, form.initial, request.user)
+        clinical.set_details(obj, changed, form.initial, person_of(request))
 
 
 class ExamForm(forms.ModelForm):
@@ -214,5 +217,5 @@ class ExamAdmin(RecordAdmin):
 
     def save_model(self, request: HttpRequest, obj: Exam, form: Any, change: bool) -> None:
         if form.changed_data:
-            with editing(obj.eye, request.user, f"exam's {', '.join(form.changed_data)}", exam=obj.pk):
+            with editing(obj.eye, person_of(request), f"exam's {', '.join(form.changed_data)}", exam=obj.pk):
                 obj.save(update_fields=form.changed_data)

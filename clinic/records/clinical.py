@@ -3,6 +3,8 @@
 import datetime as dt
 from collections.abc import Mapping
 
+from django.contrib.admin.utils import label_for_field
+
 from clinic.accounts.models import User
 from clinic.readers import cells
 from clinic.records import acuity
@@ -24,7 +26,7 @@ DETAILS = ("diagnosis", "other_disease", "target_pressure")
 
 
 def stated(text: str) -> str:
-    """ "None" under other disease is no disease, and must not withhold the outlook."""
+    """The text, or nothing if it only says "none", which under other disease must not count as one."""
     return "" if text.strip().lower() in {*cells.MISSING, "no", "nil", "0", "false"} else text.strip()
 
 
@@ -65,7 +67,7 @@ def join_treatment(new: Treatment, held: list[Treatment]) -> bool:
 def add_treatment(
     eye: Eye, kind: str, name: str, date: dt.date, actor: User | None, stopped: dt.date | None = None
 ) -> bool:
-    """False if the record had it already."""
+    """Store a treatment. False if the record had it already."""
     with editing(eye, actor, "treatment added") as eye:
         new = Treatment(eye=eye, kind=kind, name=name, date=date, stopped=stopped)
         return join_treatment(new, list(eye.treatments.all()))
@@ -78,7 +80,7 @@ def stop_drops(drops: Treatment, date: dt.date, actor: User | None) -> None:
 
 
 def remove(entry: Measurement | Treatment, actor: User | None) -> None:
-    """For an entry made in error."""
+    """Delete an entry made in error."""
     with editing(entry.eye, actor, f"{entry._meta.model_name} removed", entry=entry.pk) as eye:
         if not type(entry).objects.filter(pk=entry.pk, eye=eye).delete()[0]:
             raise Conflict("Someone else has removed this entry meanwhile.")
@@ -94,6 +96,6 @@ def set_details(
     with editing(eye, actor, "eye details") as eye:
         for name, value in changes.items():
             if (now := getattr(eye, name)) not in (seen[name], value):
-                label = Eye._meta.get_field(name).verbose_name
+                label = label_for_field(name, Eye)
                 raise Conflict(f"Someone else has meanwhile set the {label} to “{now or 'nothing'}”.")
         Eye.objects.filter(pk=eye.pk).update(**changes)

@@ -9,11 +9,11 @@ from django.db import transaction
 
 from clinic.accounts import audit
 from clinic.accounts.models import User
-from clinic.readers.cells import BadValue, quoted
-from clinic.readers.contents import DateOrder, Problem, Refused
+from clinic.readers.cells import BadValue
+from clinic.readers.contents import DateOrder, Identity, Problem, Refused
 from clinic.readers.tables import Row, open_table
-from clinic.records import acuity, clinical, revisions
-from clinic.records.models import Eye, Identifier, Measurement, Patient, Treatment
+from clinic.records import acuity, clinical, lookup, revisions
+from clinic.records.models import Eye, Measurement, Patient, Treatment
 from clinic.records.patients import fold
 
 ALIASES = {
@@ -30,16 +30,14 @@ ALIASES = {
 }
 ACUITIES = ("acuity", "acuity_logmar", "acuity_decimal")
 COLUMNS = tuple(dict.fromkeys((*clinical.LIMITS, *ACUITIES, *clinical.DETAILS, *Treatment.Kind.values)))
-KNOWN = {*COLUMNS, "patient", "eye", "date", "birth_date", "family_name", "given_name", "stopped"}
+KNOWN = {*COLUMNS, *lookup.COLUMNS, "eye", "date", "stopped"}
 BOTH_EYES = ("ou", "both", "be", "both eyes")
 
 
 @dataclass(frozen=True, slots=True)
 class Entry:
     line: int
-    patient_id: str
-    birth_date: dt.date | None
-    names: tuple[str, str]  # family and given, folded
+    who: Identity
     sides: tuple[str, ...]
     date: dt.date
     values: dict[str, float]
@@ -78,9 +76,7 @@ def _entry(row: Row) -> Entry:
         details["target_pressure"] = round(target)
     entry = Entry(
         line=row.line,
-        patient_id=row.identifier(),
-        birth_date=row.birth_date(),
-        names=(fold(row.text("family_name")), fold(row.text("given_name"))),
+        who=lookup.named_in(row),
         sides=("OD", "OS") if row.text("eye").lower() in BOTH_EYES else (row.eye(),),
         date=row.date(),
         values=values,
@@ -98,44 +94,12 @@ def _entry(row: Row) -> Entry:
     return entry
 
 
-def _patient(entry: Entry, holders: set[Patient], trust_ids: bool) -> Patient:
-    """An id alone may be another table's "patient 1", so it needs the birth date or a person's word."""
-    who = quoted(entry.patient_id)
-    if not holders:
-        raise BadValue(f"no patient has the id {who}; import their tests first")
-    fitting = [p for p in holders if entry.birth_date and p.birth_date == entry.birth_date]
-    if not fitting:
-        fitting = [p for p in holders if not (entry.birth_date and p.birth_date)]
-        if not fitting:
-            raise BadValue(f"the patient with the id {who} has another birth date")
-        if not trust_ids:
-            raise BadValue(
-                f"no birth date confirms the id {who}; add a birth_date column, "
-                "or state that the ids are those of this clinic's records (--trust-ids)"
-            )
-    if len(fitting) > 1:
-        raise BadValue(f"{len(fitting)} patients have the id {who}; merge them or give a birth date")
-    [patient] = fitting
-    for written, held in zip(entry.names, (patient.family_folded, patient.given_folded), strict=True):
-        if written and held and not set(written.split()) & set(held.split()):
-            raise BadValue(f"the patient with the id {who} has another name")
-    if patient.birth_date and entry.date < patient.birth_date:
-        raise BadValue(f"the date is before the birth of the patient with the id {who}")
-    return patient
-
-
 def _match(entries: list[Entry], trust_ids: bool, outcome: Outcome) -> dict[Patient, list[Entry]]:
-    holders: dict[str, set[Patient]] = defaultdict(set)
-    for ids in revisions.chunks(sorted({entry.patient_id for entry in entries})):
-        for identifier in Identifier.objects.filter(value__in=ids).select_related("patient"):
-            patient = identifier.patient
-            while patient.merged_into_id:
-                patient = patient.merged_into
-            holders[identifier.value].add(patient)
+    patients = lookup.Lookup([entry.who for entry in entries], trust_ids=trust_ids)
     matched = defaultdict(list)
     for entry in sorted(entries, key=lambda entry: entry.date):
         try:
-            matched[_patient(entry, holders[entry.patient_id], trust_ids)].append(entry)
+            matched[patients.patient(entry.who, entry.date)].append(entry)
         except BadValue as why:
             outcome.problems.append(Problem(str(why), entry.line))
     return matched

@@ -9,7 +9,7 @@ from clinic.accounts import audit
 from clinic.accounts.models import User
 from clinic.readers.contents import Richness
 from clinic.readers.perimetry import looks_like_other_eye
-from clinic.records import revisions, versions
+from clinic.records import revisions, settling
 from clinic.records.locks import filing_lock
 from clinic.records.models import Correction, Exam, Eye, Patient, Version
 
@@ -22,10 +22,7 @@ class Cannot(Exception):
 
 def living(patient: Patient) -> Patient:
     """The record that stands for this patient now, after any merges."""
-    patient = Patient.objects.get(pk=patient.pk)
-    while patient.merged_into:
-        patient = patient.merged_into
-    return patient
+    return Patient.objects.get(pk=patient.pk).survivor
 
 
 def eyes_of(patient: Patient) -> dict[str, int]:
@@ -65,20 +62,20 @@ def _versions(exam: Exam) -> list[Version]:
     """Under the lock, and only if the exam is still where the person saw it."""
     if not (found := list(Exam.objects.filter(pk=exam.pk, eye=exam.eye_id))):
         raise Cannot("Someone has just moved or removed this exam. Look at the record again.")
-    return versions.stored_versions(found)
+    return settling.stored_versions(found)
 
 
 def _shift(exam: Exam, kind: str, eye: Eye, mirror: bool, by: User | None) -> Correction:
     moving = _versions(exam)
     for version in moving:
         version.eye_id, version.mirrored = eye.pk, version.mirrored != mirror
-    versions.settle(moving)
+    settling.settle(moving)
     sides = {"side": exam.eye.side, "to_side": eye.side}
     return record(kind, exam.eye.patient, eye.patient, moving, by, mirrored=mirror, exam=exam.pk, **sides)
 
 
 def move_exam(exam: Exam, patient: Patient, by: User | None) -> Correction:
-    """To the same eye of another patient."""
+    """Give the exam to the same eye of another patient."""
     with filing_lock():
         patient = living(patient)
         if patient == exam.eye.patient:
@@ -89,11 +86,14 @@ def move_exam(exam: Exam, patient: Patient, by: User | None) -> Correction:
 
 
 def needs_mirroring(exam: Exam) -> bool:
-    """A device lays its values out by the eye that it was told. A table may have only the label wrong."""
-    [found] = versions.versions_of([exam]).values()
+    """Whether correcting the eye should swap nasal and temporal.
+
+    A device lays its values out by the eye that it was told. A table may have only the label wrong.
+    """
+    [found] = settling.versions_of([exam]).values()
     if any(version.mirrored for version in found) or exam.richness >= Richness.REPORT:
         return True
-    value = versions.as_read(found[0])
+    value = settling.as_read(found[0])
     return exam.kind == "field" and (value.scale == "octopus" or looks_like_other_eye(value))
 
 
@@ -107,7 +107,7 @@ def correct_eye(exam: Exam, by: User | None, *, mirror: bool | None = None) -> C
 def remove_exam(exam: Exam, by: User | None) -> Correction:
     with filing_lock():
         leaving = _versions(exam)
-        versions.settle(leaving=leaving)
+        settling.settle(leaving=leaving)
         patient = exam.eye.patient
         return record("removal", patient, patient, leaving, by, side=exam.eye.side, exam=exam.pk)
 
@@ -127,16 +127,16 @@ def current_versions(stored: Sequence[Version]) -> list[Version]:
         for ids in revisions.chunks(sorted({version.exam_id for version in stored if version.exam_id}))
         for exam in Exam.objects.filter(pk__in=ids)
     ]
-    return [version for version in versions.stored_versions(held) if version.pk in wanted]
+    return [version for version in settling.stored_versions(held) if version.pk in wanted]
 
 
 def reverse(correction: Correction, by: User | None) -> None:
-    """For any kind but a merge, which `merging.unmerge` reverses."""
+    """Reverse a correction of any kind but a merge, which `merging.unmerge` reverses."""
     with filing_lock():
         close(correction, by)
         stored = list(correction.versions.all())
         if correction.kind == Correction.Kind.REMOVAL:
-            versions.settle([version for version in stored if not version.exam_id])
+            settling.settle([version for version in stored if not version.exam_id])
             return
         details = correction.details
         there = eyes_of(living(correction.to_patient))[details["to_side"]]
@@ -147,4 +147,4 @@ def reverse(correction: Correction, by: User | None) -> None:
         for version in *withdrawn, *moving:
             version.eye_id, version.mirrored = back, version.mirrored != details["mirrored"]
         Version.objects.bulk_update(withdrawn, ["eye", "mirrored"])
-        versions.settle(moving)
+        settling.settle(moving)

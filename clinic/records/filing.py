@@ -8,7 +8,7 @@ from typing import Any
 from django.db.models import Exists, F, OuterRef, Q
 
 from clinic.readers.contents import Richness
-from clinic.records import sameness, versions
+from clinic.records import same_test, settling
 from clinic.records.locks import filing_lock
 from clinic.records.models import Correction, Original, Source, Version
 from clinic.records.revisions import chunks
@@ -32,7 +32,7 @@ class Filed:
 
 
 def version_of(filing: Filing) -> Version:
-    """All the encoding, which needs no lock."""
+    """Encode an exam for filing. This is the slow part, and needs no lock."""
     value: Any = filing.value
     pixels = getattr(value, "pixels", None)
     return Version(
@@ -40,33 +40,33 @@ def version_of(filing: Filing) -> Version:
         kind=value.kind,
         date=value.date,
         excluded=value.excluded[:200],
-        fingerprint=sameness.fingerprint(value),
+        fingerprint=same_test.fingerprint(value),
         richness=filing.richness,
         payload=codec.encode(value if pixels is None else replace(value, pixels=None)),
-        png=b"" if pixels is None else versions.png_of(pixels),
-        original_id=filing.original and filing.original.pk,
+        png=b"" if pixels is None else settling.png_of(pixels),
+        original_id=filing.original.pk if filing.original else None,
         row=filing.row or 0,
         upload=filing.upload,
     )
 
 
-def _follow_corrections(arriving: Sequence[Version]) -> list[tuple[Version, Version]]:
+def _follow_corrections(arriving: Sequence[Version]) -> list[tuple[Version, Any]]:
     """A test that a person has moved or removed goes the same way when it is exported again."""
     moved = defaultdict(list)
     removals = Correction.objects.filter(
         kind=Correction.Kind.REMOVAL, reversed_at=None, versions=OuterRef("pk")
     )
-    for ids in chunks(sorted({version.home_id for version in arriving})):
+    for ids in chunks(sorted({version.eye_id for version in arriving})):
         corrected = Version.objects.filter(home__in=ids).annotate(removed=Exists(removals))
         for earlier in corrected.filter(Q(removed=True) | ~Q(eye=F("home"))).defer("png"):
             moved[earlier.home_id, earlier.date, earlier.kind].append(earlier)
     followers = []
     for version in arriving if moved else ():
-        for earlier in moved.get(versions.day_of(version), ()):
+        for earlier in moved.get(settling.day_of(version), ()):
             if earlier.richness == Richness.TRANSCRIBED and earlier.removed:
                 continue  # a slip in typing says nothing against the export
-            if earlier.fingerprint == version.fingerprint or sameness.same_test(
-                versions.as_read(earlier), versions.as_read(version)
+            if earlier.fingerprint == version.fingerprint or same_test.are_one(
+                settling.as_read(earlier), settling.as_read(version)
             ):
                 version.eye_id, version.mirrored = earlier.eye_id, earlier.mirrored
                 followers.append((version, earlier))
@@ -90,14 +90,14 @@ def _follow_dates(arriving: Sequence[Version]) -> None:
 
 
 def file_versions(arriving: Sequence[Version], *, bulk: bool = False, by_hand: bool = False) -> list[Filed]:
-    """`by_hand` means that a person has just said where these belong, whatever was corrected before."""
+    """Put versions on their eyes. `by_hand`: a person has just said where, whatever was corrected before."""
     with filing_lock():
         for version in arriving:
             version.home_id = version.eye_id
         followers = [] if by_hand else _follow_corrections(arriving)
         _follow_dates(arriving)
         removed = {id(version) for version, earlier in followers if earlier.removed}
-        fresh = versions.settle([version for version in arriving if id(version) not in removed], bulk=bulk)
+        fresh = settling.settle([version for version in arriving if id(version) not in removed], bulk=bulk)
         for version, earlier in followers:
             if not version.pk and version.exam_id in fresh:
                 version.save()
@@ -106,7 +106,7 @@ def file_versions(arriving: Sequence[Version], *, bulk: bool = False, by_hand: b
     filed = []
     for version in arriving:
         filed.append(Filed(version.exam_id or 0, version.exam_id in fresh))
-        fresh.discard(version.exam_id)
+        fresh.discard(version.exam_id or 0)
     return filed
 
 

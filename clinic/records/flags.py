@@ -23,7 +23,7 @@ ONE_EARLIER = 2.0  # a single earlier field shows nothing of the eye's variabili
 
 
 def unlike(db: np.ndarray, earlier: np.ndarray) -> bool:
-    """`earlier` is (fields, points)."""
+    """Whether a field is too far from the earlier ones, given as (fields, points), to be the same eye's."""
     margin = len(db) * (ONE_EARLIER if len(earlier) == 1 else 1)
     better = np.maximum(db - earlier.max(axis=0), 0).sum()
     worse = np.maximum(earlier.min(axis=0) - db, 0).sum()
@@ -32,6 +32,7 @@ def unlike(db: np.ndarray, earlier: np.ndarray) -> bool:
 
 def _age_follows(exam: Exam, earlier: Exam) -> bool:
     """Some tables repeat the age at the first visit, so an age that stands still is no doubt."""
+    assert exam.stated_age is not None and earlier.stated_age is not None
     aged = exam.stated_age - earlier.stated_age
     return -AGE_WITHIN_YEARS <= aged <= years_between(earlier.date, exam.date) + AGE_WITHIN_YEARS
 

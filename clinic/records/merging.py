@@ -9,7 +9,7 @@ from django.db.models import Model, Q
 from django.utils.module_loading import import_string
 
 from clinic.accounts.models import User
-from clinic.records import corrections, patients, revisions, versions
+from clinic.records import corrections, patients, revisions, settling
 from clinic.records.corrections import Cannot, eyes_of
 from clinic.records.locks import filing_lock
 from clinic.records.models import Correction, Exam, Patient, Version
@@ -62,7 +62,7 @@ def _regroup(moving: list[Version], source: Patient, target: Patient) -> None:
     moving = [version for version in moving if version.eye_id in across]
     for version in moving:
         version.eye_id = across[version.eye_id]
-    versions.settle(moving)
+    settling.settle(moving)
     revisions.changed([*old.values(), *new.values()])
 
 
@@ -74,7 +74,7 @@ def merge(gone: Patient, kept: Patient, by: User | None) -> Correction:
             raise Cannot("These are already one record.")
         if gone.simulated != kept.simulated:
             raise Cannot("A simulated patient cannot be merged with a real one.")
-        moving = versions.stored_versions(list(Exam.objects.filter(eye__patient=gone)))
+        moving = settling.stored_versions(list(Exam.objects.filter(eye__patient=gone)))
         _regroup(moving, gone, kept)
         carried = {
             f"{model._meta.label} {field}": _carry(model, field, gone, kept) for model, field in followers()
@@ -101,7 +101,7 @@ def unmerge(correction: Correction, by: User | None) -> None:
         under_its_ids = Q(sources__identifier__in=ids) | Q(versions__corrections=correction)
         exams = Exam.objects.filter(pk__in=Exam.objects.filter(under_its_ids, eye__patient=kept).values("pk"))
         own = set(correction.versions.values_list("pk", flat=True))
-        stored = versions.stored_versions(list(exams))
+        stored = settling.stored_versions(list(exams))
         moving = [v for v in stored if v.pk in own or (v.identifier_id in ids and v.home_id == v.eye_id)]
         _regroup(moving, kept, gone)
         _carry(Version, "home", kept, gone, [version.pk for version in moving])

@@ -6,7 +6,18 @@ import uuid
 from django.conf import settings
 from django.db import models
 
-from ml.exams import EXAM_TYPES, years_between
+from clinic.readers.contents import Richness
+from ml.exams import EXAM_TYPES, Side, years_between
+
+TESTS = {"field": "Visual field", "rnfl": "RNFL scan", "macula": "Macular scan"}
+MAPS = {
+    "rnfl_thickness": "RNFL thickness map",
+    "rnfl_deviation": "RNFL deviation map",
+    "gcipl_thickness": "GCIPL thickness map",
+    "gcipl_deviation": "GCIPL deviation map",
+    "bmo_overview": "BMO overview",
+}
+PICTURES = {"disc_photo": "Disc photograph", **MAPS}
 
 
 class Patient(models.Model):
@@ -42,6 +53,11 @@ class Patient(models.Model):
     def shown_id(self) -> str:
         return ", ".join(dict.fromkeys(identifier.value for identifier in self.identifiers.all()))
 
+    @property
+    def survivor(self) -> "Patient":
+        """The record that stands for this patient after any merges."""
+        return self.merged_into.survivor if self.merged_into else self
+
     def age_on(self, date: dt.date) -> float | None:
         return years_between(self.birth_date, date) if self.birth_date else None
 
@@ -61,7 +77,9 @@ class Identifier(models.Model):
 
 class Eye(models.Model):
     patient = models.ForeignKey(Patient, models.CASCADE, related_name="eyes")
-    side = models.CharField(max_length=2, choices=[("OD", "Right eye"), ("OS", "Left eye")])
+    side: "models.CharField[str, Side]" = models.CharField(
+        max_length=2, choices=[("OD", "Right eye"), ("OS", "Left eye")]
+    )
     revision = models.PositiveIntegerField(default=0, editable=False)
     diagnosis = models.CharField(max_length=200, blank=True)
     other_disease = models.CharField("other eye or brain disease", max_length=200, blank=True)
@@ -107,7 +125,9 @@ class Exam(models.Model):
     fingerprint = models.CharField(max_length=32, editable=False)
     richness = models.PositiveSmallIntegerField(editable=False)
     payload = models.BinaryField()
-    originals = models.ManyToManyField(Original, through="Source", related_name="exams")
+    originals: "models.ManyToManyField[Original, Source]" = models.ManyToManyField(
+        Original, through="Source", related_name="exams"
+    )
     created_at = models.DateTimeField(auto_now_add=True)
 
     class Meta:
@@ -116,6 +136,14 @@ class Exam(models.Model):
 
     def __str__(self) -> str:
         return f"{self.kind} {self.pk}"
+
+    @property
+    def title(self) -> str:
+        return PICTURES.get(self.label) or ", ".join(filter(None, [TESTS.get(self.kind), self.label]))
+
+    @property
+    def transcribed(self) -> bool:
+        return self.richness == Richness.TRANSCRIBED
 
 
 class ExamImage(models.Model):

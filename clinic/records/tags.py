@@ -61,7 +61,9 @@ def percent(fraction: float | None) -> str:
 def age(patient: Patient) -> int | None:
     """Completed years today."""
     born, today = patient.birth_date, timezone.localdate()
-    return born and today.year - born.year - ((today.month, today.day) < (born.month, born.day))
+    if not born:
+        return None
+    return today.year - born.year - ((today.month, today.day) < (born.month, born.day))
 
 
 def plot_text(text: str) -> str:

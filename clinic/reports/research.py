@@ -18,8 +18,8 @@ from django.utils.crypto import salted_hmac
 
 from clinic.readers import exam_table
 from clinic.readers.contents import Identity, Reading
+from clinic.records.loading import value_of
 from clinic.records.models import Exam, Eye, Patient
-from clinic.records.values import value_of
 from ml.exams import SECTORS, Field, years_between
 from ml.fields.grids import GRIDS
 from ml.oct.sectors import scan_means

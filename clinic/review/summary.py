@@ -14,9 +14,9 @@ from clinic.analysis import progression
 from clinic.analysis.results import Standing
 from clinic.charts.field_maps import greyscale_svg
 from clinic.intake import waiting
+from clinic.records.loading import value_of
 from clinic.records.models import Baseline, Exam, Eye, Measurement, Patient, Treatment
 from clinic.records.tags import day
-from clinic.records.values import value_of
 from clinic.review import opinions, recall
 from clinic.review.models import PatientRow, SignOff
 from clinic.review.opinions import Opinion

@@ -10,8 +10,8 @@ from django.utils import timezone
 
 from clinic.analysis import progression, results
 from clinic.analysis.models import Result
+from clinic.records.loading import value_of
 from clinic.records.models import Exam, Eye
-from clinic.records.values import value_of
 from clinic.review import recall, risk
 from clinic.review.models import Decision, EyeRow, PatientRow, SignOff
 from ml.exams import ANALYSED_KINDS

@@ -1,34 +1,36 @@
 """Originals, pictures and documents. A stored file is only ever a download; pages show our own rendering."""
 
 import re
+from dataclasses import dataclass
 from io import BytesIO
 from typing import Any
 
 from django.contrib import messages
-from django.http import FileResponse, Http404, HttpRequest, HttpResponse
+from django.http import FileResponse, Http404, HttpResponse, HttpResponseBase
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_safe
 
 from clinic.accounts import audit
-from clinic.accounts.roles import allow
+from clinic.accounts.roles import SignedInRequest, allow
 from clinic.intake import decisions, documents, erasure, waiting
 from clinic.intake.forms import BoxesForm, PlaceForm
 from clinic.intake.models import Layout, Subject, Upload
 from clinic.intake.views import picking
-from clinic.intake.views.patients import page_or_form, titled
+from clinic.intake.views.patients import page_or_form
 from clinic.intake.views.picking import STAFF
 from clinic.readers.contents import Refused
-from clinic.records import originals, values
+from clinic.records import loading, originals
 from clinic.records.access import open_exam
 from clinic.records.corrections import Cannot
 from clinic.records.locks import filing_lock
-from clinic.records.models import Exam, ExamImage, Identifier, Original
-from clinic.records.versions import png_of
+from clinic.records.models import Exam, ExamImage, Eye, Identifier, Original, Patient
+from clinic.records.settling import png_of
+from ml.exams import Document
 
 
 @allow(*STAFF)
 @require_safe
-def original(request: HttpRequest, pk: int) -> HttpResponse:
+def original(request: SignedInRequest, pk: int) -> HttpResponseBase:
     exam = open_exam(request, pk, "original", "exported")
     if not (source := documents.source_of(exam)):
         raise Http404
@@ -62,7 +64,24 @@ def _png(file: Original | None, number: int) -> HttpResponse:
     return HttpResponse(png_of(pixels), content_type="image/png")
 
 
-def _pages(request: HttpRequest, file: Original | None) -> dict[str, Any]:
+@dataclass(frozen=True)
+class Sheet:
+    """The page of a file that sheet.html shows."""
+
+    pages: int = 1
+    number: int = 1
+
+
+@dataclass(frozen=True)
+class BesidePage:
+    exam: Exam
+    eye: Eye
+    patient: Patient
+    pages: int
+    number: int
+
+
+def _pages(request: SignedInRequest, file: Original | None) -> Sheet:
     from clinic.readers import pictures
 
     try:
@@ -71,17 +90,17 @@ def _pages(request: HttpRequest, file: Original | None) -> dict[str, Any]:
         count = 0
     asked = request.GET.get("page", "")
     number = int(asked) if asked.isdecimal() and len(asked) < 6 and 0 < int(asked) <= count else 1
-    return {"pages": count, "number": number}
+    return Sheet(count, number)
 
 
 def _file_of(exam: Exam) -> Original | None:
     source = documents.source_of(exam)
-    return source and source.original
+    return source.original if source else None
 
 
 @allow(*STAFF)
 @require_safe
-def loose_page(request: HttpRequest, pk: int, number: int) -> HttpResponse:
+def loose_page(request: SignedInRequest, pk: int, number: int) -> HttpResponse:
     upload = get_object_or_404(Upload, pk=pk, state=Upload.State.LOOSE)
     audit.record(request.user, "saw", "file to place", upload=pk)
     return _png(upload.original, number)
@@ -105,7 +124,7 @@ def _suggested(upload: Upload, subject: Subject | None) -> list[int]:
 
 @allow(*STAFF)
 @page_or_form
-def place(request: HttpRequest, pk: int) -> HttpResponse:
+def place(request: SignedInRequest, pk: int) -> HttpResponse:
     upload = get_object_or_404(Upload, pk=pk)
     if upload.state != Upload.State.LOOSE:
         return redirect("intake:file", pk)
@@ -125,10 +144,10 @@ def place(request: HttpRequest, pk: int) -> HttpResponse:
         try:
             taken = documents.values_in(upload, ["OD", "OS"] if eye == "both" else [eye], date, shows)
             with filing_lock():
-                new = request.POST.get("patient") == "new" and subject
-                patient = (
-                    decisions.add_patient(subject.identity, request.user) if new else picking.picked(request)
-                )
+                if subject and request.POST.get("patient") == "new":
+                    patient = decisions.add_patient(subject.identity, request.user)
+                else:
+                    patient = picking.picked(request)
                 exam = documents.place(upload, patient, taken, request.user)
         except (Cannot, Refused) as why:
             form.add_error(None, str(why))
@@ -143,31 +162,33 @@ def place(request: HttpRequest, pk: int) -> HttpResponse:
         "subject": subject,
         "may_add": subject and subject.stated_id and not decisions.id_is_taken(subject.identity),
         "form": form,
-        **_pages(request, upload.original),
-        **picking.picker(request, _suggested(upload, subject), like=subject and subject.identity),
+        **vars(_pages(request, upload.original)),
+        "picker": picking.picker(
+            request, _suggested(upload, subject), like=subject.identity if subject else None
+        ),
     }
     return render(request, "intake/place.html", context)
 
 
-def _beside_page(request: HttpRequest, exam: Exam) -> dict[str, Any]:
-    pages = _pages(request, _file_of(exam)) if exam.kind == "document" else {"pages": 1, "number": 1}
-    return {"exam": titled(exam), "eye": exam.eye, "patient": exam.eye.patient, **pages}
+def _beside_page(request: SignedInRequest, exam: Exam) -> BesidePage:
+    sheet = _pages(request, _file_of(exam)) if exam.kind == "document" else Sheet()
+    return BesidePage(exam, exam.eye, exam.eye.patient, sheet.pages, sheet.number)
 
 
 @allow(*STAFF)
 @require_safe
-def document(request: HttpRequest, pk: int) -> HttpResponse:
+def document(request: SignedInRequest, pk: int) -> HttpResponse:
     exam = open_exam(request, pk, "document", kind__in=["document", "picture"])
-    context = _beside_page(request, exam)
+    context = vars(_beside_page(request, exam))
     if exam.kind == "document":
-        taken = [titled(one) for one in documents.taken_from(exam)]
-        context |= {"advice": values.value_of(exam).advice, "taken": taken}
+        taken = documents.taken_from(exam)
+        context |= {"advice": loading.value_as(exam, Document).advice, "taken": taken}
     return render(request, "intake/document.html", context | {"has_file": exam.sources.exists()})
 
 
 @allow(*STAFF)
 @require_safe
-def page(request: HttpRequest, pk: int, number: int) -> HttpResponse:
+def page(request: SignedInRequest, pk: int, number: int) -> HttpResponse:
     exam = open_exam(request, pk, "document's page", kind__in=["document", "picture"])
     if exam.kind == "picture":
         return HttpResponse(bytes(get_object_or_404(ExamImage, exam=exam).png), content_type="image/png")
@@ -176,7 +197,7 @@ def page(request: HttpRequest, pk: int, number: int) -> HttpResponse:
 
 @allow(*STAFF)
 @page_or_form
-def transcribe(request: HttpRequest, pk: int, what: str) -> HttpResponse:
+def transcribe(request: SignedInRequest, pk: int, what: str) -> HttpResponse:
     from clinic.intake.transcription import FieldForm, ScanForm
 
     if what not in ("field", "scan"):
@@ -197,15 +218,15 @@ def transcribe(request: HttpRequest, pk: int, what: str) -> HttpResponse:
             messages.success(request, "The values are on the record, marked as transcribed.")
             return redirect("intake:document", pk)
     return render(
-        request, "intake/transcribe.html", {"form": form, "what": what, **_beside_page(request, exam)}
+        request, "intake/transcribe.html", {"form": form, "what": what, **vars(_beside_page(request, exam))}
     )
 
 
 @allow(*STAFF)
 @page_or_form
-def maps(request: HttpRequest, pk: int) -> HttpResponse:
+def maps(request: SignedInRequest, pk: int) -> HttpResponse:
     exam = open_exam(request, pk, "document", kind="document")
-    context = _beside_page(request, exam)
+    context = vars(_beside_page(request, exam))
     if (pixels := _pixels(_file_of(exam), context["number"])) is None:
         messages.error(request, "This document has no page to take maps from.")
         return redirect("intake:document", pk)

@@ -4,38 +4,30 @@ from uuid import UUID
 
 from django.contrib import messages
 from django.core.paginator import Paginator
-from django.db.models import Count, Min
-from django.http import HttpRequest, HttpResponse
+from django.db.models import Count, Min, prefetch_related_objects
+from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_http_methods, require_POST, require_safe
 
-from clinic.accounts.roles import TECHNICIAN, allow
+from clinic.accounts.roles import TECHNICIAN, SignedInRequest, allow
 from clinic.intake import decisions, documents, waiting
-from clinic.intake.forms import PICTURES, DetailsForm, PatientForm
+from clinic.intake.forms import DetailsForm, PatientForm
 from clinic.intake.matching import Register, identity_of
 from clinic.intake.models import Upload
 from clinic.intake.views import picking
 from clinic.intake.views.picking import STAFF
-from clinic.readers.contents import Richness
 from clinic.records import corrections, merging, search
 from clinic.records.access import open_exam, open_patient
 from clinic.records.corrections import Cannot
 from clinic.records.locks import filing_lock
-from clinic.records.models import Correction, Exam, Patient
+from clinic.records.models import TESTS, Correction, Exam, Patient
 
-KINDS = {"field": "Visual field", "rnfl": "RNFL scan", "macula": "Macular scan"}
 page_or_form = require_http_methods(["GET", "HEAD", "POST"])
-
-
-def titled(exam: Exam) -> Exam:
-    exam.title = PICTURES.get(exam.label) or ", ".join(filter(None, [KINDS.get(exam.kind), exam.label]))
-    exam.transcribed = exam.richness == Richness.TRANSCRIBED
-    return exam
 
 
 @allow(TECHNICIAN)
 @page_or_form
-def patient_list(request: HttpRequest) -> HttpResponse:
+def patient_list(request: SignedInRequest) -> HttpResponse:
     adding = request.method == "POST" and not picking.searching(request)
     form, alike = PatientForm(request.POST if adding else None), []
     if form.is_valid():
@@ -65,23 +57,24 @@ def patient_list(request: HttpRequest) -> HttpResponse:
 
 @allow(*STAFF)
 @require_safe
-def record(request: HttpRequest, key: UUID) -> HttpResponse:
+def record(request: SignedInRequest, key: UUID) -> HttpResponse:
     patient = open_patient(request, key, "files and corrections")
     exams = Exam.objects.filter(eye__patient=patient).select_related("eye").defer("payload")
     page = Paginator(exams.order_by("-date", "eye__side", "-time", "pk"), 100).get_page(
         request.GET.get("page")
     )
-    shown = list(page.object_list.prefetch_related("sources"))
+    shown = list(page)
+    prefetch_related_objects(shown, "sources")
     uploads = {source.upload for exam in shown for source in exam.sources.all()}
-    files = dict(Upload.objects.filter(pk__in=uploads - {None}).values_list("pk", "name"))
-    for exam in shown:
-        exam.files = {
-            s.upload: files[s.upload].rpartition("/")[2] for s in exam.sources.all() if s.upload in files
-        }
+    paths = Upload.objects.filter(pk__in=uploads - {None}).values_list("pk", "name")
+    names = {pk: path.rpartition("/")[2] for pk, path in paths}
     context = {
         "patient": patient,
         "page": page,
-        "exams": [titled(exam) for exam in shown],
+        "exams": [
+            (exam, {s.upload: names[s.upload] for s in exam.sources.all() if s.upload in names})
+            for exam in shown
+        ],
         "waiting": waiting.for_patient(patient),
         "corrections": corrections.history(patient).annotate(
             date=Min("versions__date"), count=Count("versions")
@@ -92,7 +85,7 @@ def record(request: HttpRequest, key: UUID) -> HttpResponse:
 
 @allow(*STAFF)
 @page_or_form
-def details(request: HttpRequest, key: UUID) -> HttpResponse:
+def details(request: SignedInRequest, key: UUID) -> HttpResponse:
     patient = open_patient(request, key, "details")
     form = DetailsForm(patient, request.POST if request.method == "POST" else None)
     if "family_name" in request.POST and form.is_valid():
@@ -112,7 +105,7 @@ def details(request: HttpRequest, key: UUID) -> HttpResponse:
 
 @allow(*STAFF)
 @page_or_form
-def merge(request: HttpRequest, key: UUID) -> HttpResponse:
+def merge(request: SignedInRequest, key: UUID) -> HttpResponse:
     patient = open_patient(request, key, "merge")
     if request.method == "POST" and not picking.searching(request):
         try:
@@ -125,13 +118,13 @@ def merge(request: HttpRequest, key: UUID) -> HttpResponse:
     who = identity_of(patient)
     alike = [record.patient.pk for record in Register([who]).lookalikes(who) if record.patient]
     namesakes = Patient.objects.filter(identifiers__value__in=patient.identifiers.values("value"))
-    context = picking.picker(
+    picker = picking.picker(
         request, [*alike, *namesakes.values_list("pk", flat=True)[:10]], but=patient, like=who
     )
-    return render(request, "intake/merge.html", {"patient": patient, **context})
+    return render(request, "intake/merge.html", {"patient": patient, "picker": picker})
 
 
-def _correct(request: HttpRequest, exam: Exam) -> str:
+def _correct(request: SignedInRequest, exam: Exam) -> str:
     action, by = request.POST.get("action"), request.user
     if request.POST.get("eye") != str(exam.eye_id):
         raise Cannot("Someone has just corrected this exam. It is shown as it is now.")
@@ -157,7 +150,7 @@ def _correct(request: HttpRequest, exam: Exam) -> str:
 
 @allow(*STAFF)
 @page_or_form
-def correct(request: HttpRequest, pk: int) -> HttpResponse:
+def correct(request: SignedInRequest, pk: int) -> HttpResponse:
     exam = open_exam(request, pk, "exam to correct")
     patient = exam.eye.patient
     if request.method == "POST" and not picking.searching(request):
@@ -169,17 +162,17 @@ def correct(request: HttpRequest, pk: int) -> HttpResponse:
     context = {
         "patient": patient,
         "eye": exam.eye,
-        "exam": titled(exam),
-        "laid_out": exam.kind in KINDS,
-        "mirror": exam.kind in KINDS and corrections.needs_mirroring(exam),
-        **picking.picker(request, but=patient),
+        "exam": exam,
+        "laid_out": exam.kind in TESTS,
+        "mirror": exam.kind in TESTS and corrections.needs_mirroring(exam),
+        "picker": picking.picker(request, but=patient),
     }
     return render(request, "intake/correct.html", context)
 
 
 @allow(*STAFF)
 @require_POST
-def reverse_correction(request: HttpRequest, pk: int) -> HttpResponse:
+def reverse_correction(request: SignedInRequest, pk: int) -> HttpResponse:
     correction = get_object_or_404(Correction, pk=pk)
     try:
         (merging.unmerge if correction.kind == Correction.Kind.MERGE else corrections.reverse)(

@@ -3,12 +3,12 @@
 from django.contrib import messages
 from django.core.paginator import Paginator
 from django.db.models import Count, Min, Sum
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_http_methods, require_safe
 
 from clinic.accounts import audit
-from clinic.accounts.roles import allow
+from clinic.accounts.roles import SignedInRequest, allow
 from clinic.intake import decisions, names, waiting
 from clinic.intake.batches import plain
 from clinic.intake.models import DATE_ORDERS, Subject, Upload
@@ -21,11 +21,11 @@ from ml.verdict.wording import count_of
 
 @allow(*STAFF)
 @require_safe
-def queue(request: HttpRequest) -> HttpResponse:
+def queue(request: SignedInRequest) -> HttpResponse:
     groups = decisions.held().values("key").annotate(first=Min("pk"), files=Count("pk"), total=Sum("tests"))
     people = Paginator(groups.order_by("first"), 50).get_page(request.GET.get("people"))
-    subjects = Subject.objects.select_related("upload__batch").defer("upload__problems")
-    subjects = subjects.in_bulk([group["first"] for group in people])
+    described = Subject.objects.select_related("upload__batch").defer("upload__problems")
+    subjects = described.in_bulk([group["first"] for group in people])
     page = Paginator(uploads.needing_attention(), 50).get_page(request.GET.get("page"))
     audit.record(request.user, "saw", "waiting files")
     context = {
@@ -39,7 +39,7 @@ def queue(request: HttpRequest) -> HttpResponse:
     return render(request, "intake/queue.html", context)
 
 
-def _act(request: HttpRequest, subject: Subject) -> None:
+def _act(request: SignedInRequest, subject: Subject) -> None:
     action = request.POST.get("action")
     if action == "discard":
         decisions.discard(subject, request.user)
@@ -55,7 +55,7 @@ def _act(request: HttpRequest, subject: Subject) -> None:
 
 @allow(*STAFF)
 @require_http_methods(["GET", "HEAD", "POST"])
-def decide(request: HttpRequest, pk: int) -> HttpResponse:
+def decide(request: SignedInRequest, pk: int) -> HttpResponse:
     subject = get_object_or_404(Subject.objects.select_related("upload"), pk=pk)
     if not decisions.held().filter(pk=pk).exists():
         messages.info(request, "This has already been decided.")
@@ -72,12 +72,13 @@ def decide(request: HttpRequest, pk: int) -> HttpResponse:
                 if following
                 else redirect("intake:batch", subject.upload.batch_id)
             )
-    context = picking.picker(
+    picker = picking.picker(
         request, [patient.pk for patient in waiting.candidates(subject)], like=subject.identity
     )
     alike = decisions.alike(subject).select_related("upload").defer("upload__problems").order_by("pk")
     free_id = "" if decisions.id_is_taken(subject.identity) else subject.stated_id
-    context |= {
+    context = {
+        "picker": picker,
         "subject": subject,
         "from_table": names.from_table(subject.issuer),
         "alike": alike[:12],
@@ -89,7 +90,7 @@ def decide(request: HttpRequest, pk: int) -> HttpResponse:
 
 @allow(*STAFF)
 @require_http_methods(["GET", "HEAD", "POST"])
-def link(request: HttpRequest, pk: int) -> HttpResponse:
+def link(request: SignedInRequest, pk: int) -> HttpResponse:
     """Says which of a table's patients are the records with the same ids."""
     upload = get_object_or_404(Upload, pk=pk)
     others = decisions.namesake_ids(upload).select_related("patient")

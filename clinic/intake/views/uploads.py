@@ -5,13 +5,13 @@ from collections import Counter
 from django.contrib import messages
 from django.core.paginator import Paginator
 from django.db.models import Case, Count, Exists, OuterRef, Q, QuerySet, When
-from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.http import HttpResponse, JsonResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import reverse
 from django.views.decorators.http import require_http_methods, require_POST, require_safe
 
 from clinic.accounts import audit
-from clinic.accounts.roles import TECHNICIAN, allow
+from clinic.accounts.roles import TECHNICIAN, SignedInRequest, allow
 from clinic.intake import batches, decisions, outcomes, undoing
 from clinic.intake.models import DATE_ORDERS, Batch, Subject, Upload
 from clinic.intake.views.picking import STAFF
@@ -25,10 +25,10 @@ State = Upload.State
 PER_PAGE = 100
 
 
-def _receive(request: HttpRequest) -> HttpResponse:
+def _receive(request: SignedInRequest) -> HttpResponse:
     """The page's script sends a folder in parts, each naming the batch that the first one began."""
     sent, paths = request.FILES.getlist("files"), request.POST.getlist("paths")
-    named = zip(paths if len(paths) == len(sent) else [file.name for file in sent], sent, strict=True)
+    named = zip(paths if len(paths) == len(sent) else [file.name or "" for file in sent], sent, strict=True)
     files = [(name, file) for name, file in named if not is_junk(name)]
     scripted, begun = "part" in request.POST, request.POST.get("batch", "")
     if begun.isdecimal() and len(begun) < 18:
@@ -74,7 +74,7 @@ def _tallies(uploads: QuerySet) -> QuerySet:
 
 @allow(TECHNICIAN)
 @require_http_methods(["GET", "HEAD", "POST"])
-def upload(request: HttpRequest) -> HttpResponse:
+def upload(request: SignedInRequest) -> HttpResponse:
     if request.method == "POST":
         return _receive(request)
     recent = Paginator(Batch.objects.select_related("by").order_by("-pk"), 15).get_page(
@@ -90,7 +90,7 @@ def upload(request: HttpRequest) -> HttpResponse:
     return render(request, "intake/upload.html", context)
 
 
-def rows_for(request: HttpRequest, uploads: list[Upload]) -> list[dict]:
+def rows_for(request: SignedInRequest, uploads: list[Upload]) -> list[dict]:
     """The context of files.html: each file with its outcome, its patients and what can be done."""
     results = outcomes.of_all(uploads)
     few = [upload for upload, outcome in zip(uploads, results, strict=True) if len(outcome.patients) <= 3]
@@ -100,7 +100,7 @@ def rows_for(request: HttpRequest, uploads: list[Upload]) -> list[dict]:
     doubted = Source.objects.filter(upload__in=[upload.pk for upload in few]).exclude(exam__flags=[])
     flags = list(doubted.values_list("upload", "exam__flags"))
     if filed:
-        audit.record(request.user, "saw", "upload results", [subject.patient.key for subject in filed])
+        audit.record(request.user, "saw", "upload results", [subject.owner.key for subject in filed])
     return [
         {
             "upload": upload,
@@ -116,7 +116,7 @@ def rows_for(request: HttpRequest, uploads: list[Upload]) -> list[dict]:
 
 @allow(*STAFF)
 @require_safe
-def batch(request: HttpRequest, pk: int) -> HttpResponse:
+def batch(request: SignedInRequest, pk: int) -> HttpResponse:
     batch = get_object_or_404(Batch.objects.select_related("by"), pk=pk)
     urgency = Case(When(_went_wrong(), then=0), When(_needs_a_person(), then=1), default=2)
     ordered = batch.uploads.select_related("job").order_by(urgency, "pk")
@@ -126,7 +126,7 @@ def batch(request: HttpRequest, pk: int) -> HttpResponse:
         "batch": batch,
         "page": page,
         "rows": rows_for(request, list(page)),
-        "tally": next(iter(_tallies(batch.uploads.all())), {}),
+        "tally": next(iter(_tallies(batch.uploads.all())), None),
         "job": Job.objects.filter(uploads__batch=batch, status=Job.Status.RUNNING).first(),
         "can_undo": states[State.READ],
         "asking_dates": batch.uploads.filter(state=State.DATES, dismissed=False).count(),
@@ -135,7 +135,7 @@ def batch(request: HttpRequest, pk: int) -> HttpResponse:
     return render(request, "intake/batch.html", context)
 
 
-def _change(request: HttpRequest, uploads: QuerySet) -> None:
+def _change(request: SignedInRequest, uploads: QuerySet) -> None:
     action = request.POST.get("action")
     if action in dict(DATE_ORDERS):
         decisions.say_date_order(uploads, action, request.user)
@@ -150,14 +150,14 @@ def _change(request: HttpRequest, uploads: QuerySet) -> None:
 
 @allow(*STAFF)
 @require_POST
-def change_batch(request: HttpRequest, pk: int) -> HttpResponse:
+def change_batch(request: SignedInRequest, pk: int) -> HttpResponse:
     _change(request, get_object_or_404(Batch, pk=pk).uploads.all())
     return redirect("intake:batch", pk)
 
 
 @allow(*STAFF)
 @require_POST
-def change_file(request: HttpRequest, pk: int) -> HttpResponse:
+def change_file(request: SignedInRequest, pk: int) -> HttpResponse:
     upload, action = get_object_or_404(Upload, pk=pk), request.POST.get("action")
     if action in ("aside", "take_up"):
         decisions.set_aside(upload, request.user, aside=action == "aside")
@@ -167,7 +167,7 @@ def change_file(request: HttpRequest, pk: int) -> HttpResponse:
 
 @allow(*STAFF)
 @require_safe
-def file(request: HttpRequest, pk: int) -> HttpResponse:
+def file(request: SignedInRequest, pk: int) -> HttpResponse:
     upload = get_object_or_404(Upload.objects.select_related("batch__by", "job"), pk=pk)
     [row] = rows_for(request, [upload])
     people = upload.subjects.exclude(state=Subject.State.UNUSED).select_related("patient").defer("rows")

@@ -6,8 +6,8 @@ from django.http import HttpRequest
 from django.template.loader import render_to_string
 
 from clinic.charts import field_maps
+from clinic.records.loading import value_of
 from clinic.records.models import Exam, Eye
-from clinic.records.values import value_of
 from clinic.review.pages.oct.visits import visit_rows
 from ml.exams import EyeRecord
 from ml.fields.analysis import analyse_field

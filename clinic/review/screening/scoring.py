@@ -10,8 +10,8 @@ from django.db.models import Exists, OuterRef, QuerySet
 from clinic.analysis import results
 from clinic.analysis.models import Result
 from clinic.analysis.screening import remarks
+from clinic.records.loading import value_of
 from clinic.records.models import Exam, Eye, Measurement
-from clinic.records.values import value_of
 from clinic.review.models import DayScore
 from ml.oct.screening import METHOD_VERSION
 from ml.oct.screening_eyes import EyeScreening, screen, visits

@@ -5,7 +5,7 @@ import io
 import pytest
 from django.core.management import call_command
 
-from clinic.records.versions import png_of
+from clinic.records.settling import png_of
 from ml.simulation.pictures import simulate_picture
 
 

@@ -10,9 +10,9 @@ from clinic.analysis.models import Result
 from clinic.jobs import queueing, running
 from clinic.jobs.models import Job
 from clinic.records import patients, revisions
-from clinic.records.values import record_of, values_of
+from clinic.records.loading import record_of, values_of
 from ml import codec
-from ml.exams import Picture
+from ml.exams import Picture, RnflScan
 from ml.simulation.fields import simulate_fields
 from ml.simulation.rnfl import simulate_scans
 
@@ -101,11 +101,11 @@ def test_a_failure_shows_until_the_record_changes(eye, monkeypatch):
 def test_a_scan_comes_back_whole(patient_with):
     [scan] = simulate_scans(DATES[:1], seed=1, eye="OD", age=61.5, pixels=True)
     eye = patient_with([scan]).eyes.get(side="OD")
-    [stored] = values_of(eye, "rnfl", pixels=True)
+    [stored] = values_of(eye, RnflScan, pixels=True)
     np.testing.assert_array_equal(stored.pixels, scan.pixels)
     np.testing.assert_array_equal(stored.profile_um, scan.profile_um)
     assert (stored.age, stored.sectors_um) == (scan.age, scan.sectors_um)
-    assert values_of(eye, "rnfl")[0].pixels is None
+    assert values_of(eye, RnflScan)[0].pixels is None
 
 
 @dataclass
@@ -125,4 +125,4 @@ def test_a_picture_is_judged_with_the_axial_length_that_a_scan_states(patient_wi
     [scan] = simulate_scans(DATES[:1], seed=1, eye="OD", age=61.5)
     picture = Picture(eye="OD", date=DATES[0], shows="disc_photo", pixels=np.zeros((8, 8, 3), "u1"))
     eye = patient_with([replace(scan, axial_length_mm=27.5), picture]).eyes.get(side="OD")
-    assert scoring.model_eye(eye, values_of(eye, "picture")).axial_length_mm == 27.5
+    assert scoring.model_eye(eye, values_of(eye, Picture)).axial_length_mm == 27.5

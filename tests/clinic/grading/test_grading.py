@@ -11,7 +11,8 @@ from clinic.grading.grades import NotGraded, Opinion
 from clinic.grading.models import Grade, Grading
 from clinic.records import merging
 from clinic.records.filing import Filing, file_exams
-from clinic.records.values import values_of
+from clinic.records.loading import values_of
+from ml.exams import RnflScan
 from ml.simulation.fields import Course, simulate_fields
 from tests.support import serious_findings
 
@@ -75,7 +76,7 @@ def test_both_graders_answer_for_the_tests_that_the_first_one_saw(eye_with, grad
     with pytest.raises(NotGraded, match="changed"):
         grades.grade(eye, RNFL, graders[0], STABLE, seen[:-1])
     grades.grade(eye, RNFL, graders[0], STABLE, seen)
-    file_exams([Filing(eye.pk, replace(values_of(eye, "rnfl")[0], date=dt.date(2024, 1, 1)))])
+    file_exams([Filing(eye.pk, replace(values_of(eye, RnflScan)[0], date=dt.date(2024, 1, 1)))])
     assert [exam.pk for exam in grades.exams_to_grade(eye, RNFL)] == seen
     grades.grade(eye, RNFL, graders[1], STABLE, seen)
     grades.grade_afresh(eye.gradings.get(), graders[0])
@@ -177,11 +178,24 @@ nobody;OS;stable;
 007;OS;perhaps;
 """
     for _ in range(2):
-        stored, problems = labels.import_labels(table.encode("utf-8-sig"), RNFL, None)
+        stored, problems = labels.import_labels(table.encode("utf-8-sig"), RNFL, None, trust_ids=True)
     assert stored == 1 and Opinion.of(good.gradings.get()) == Opinion("progressing", yearly_dates[2])
-    expected = {3: "no test", 4: "is kept", 5: "several patients", 6: "Row 7", 8: "not the id", 9: "perhaps"}
+    expected = {3: "no test", 4: "is kept", 5: "2 patients", 6: "Row 7", 8: "no patient has", 9: "perhaps"}
     assert [problem.row for problem in problems] == list(expected)
     assert all(expected[problem.row] in problem.message for problem in problems)
+
+
+def test_a_label_needs_more_than_an_id_that_fits(eye_with):
+    eye = eye_with(patient_id="1", family_name="Abara", birth_date=dt.date(1950, 3, 4))
+
+    def imported(family_name, birth_date):
+        table = f"patient,eye,label,family_name,birth_date\n1,OS,stable,{family_name},{birth_date}\n"
+        return [problem.message for problem in labels.import_labels(table.encode(), RNFL, None)[1]]
+
+    assert "another name" in imported("Stranger", "1950-03-04")[0]
+    assert "no birth date confirms" in imported("Abara", "")[0]
+    assert not eye.gradings.exists()
+    assert imported("Abara", "1950-03-04") == [] and eye.gradings.get().answer == "stable"
 
 
 def test_a_table_without_labels_is_refused_on_the_page(signed_in):

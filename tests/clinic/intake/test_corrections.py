@@ -12,8 +12,8 @@ from clinic.readers.contents import Richness
 from clinic.readers.perimetry import as_seen
 from clinic.records import corrections, merging, originals
 from clinic.records.corrections import Cannot
+from clinic.records.loading import value_of
 from clinic.records.models import Exam, Eye, Measurement, Original, Patient
-from clinic.records.values import value_of
 from ml.exams import RnflScan
 from ml.oct.sectors import angles, profile_means
 from tests.clinic.intake.exports import (

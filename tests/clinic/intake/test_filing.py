@@ -9,8 +9,8 @@ from clinic.demo.samples import opv
 from clinic.readers.contents import Richness
 from clinic.records import flags
 from clinic.records.filing import Filing, file_exams
+from clinic.records.loading import value_of
 from clinic.records.models import Exam
-from clinic.records.values import value_of
 from ml.exams import Printed, RnflScan
 from ml.oct.sectors import angles, profile_means
 from tests.clinic.intake.exports import ANA, dicom, exams, fields, report, send, snapshot, table

@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import pytest
 
-from clinic.intake import decisions, matching, names, outcomes, waiting
+from clinic.intake import decisions, names, outcomes, waiting
 from clinic.readers.contents import Identity
 from clinic.records import corrections, flags, merging
 from clinic.records.corrections import Cannot
@@ -173,14 +173,6 @@ def test_a_linked_table_keeps_feeding_the_patient():
     merging.merge(pair.ours, pair.theirs, None)
     assert states(send(table((ANA.patient_id, series[1:])))) == ["imported"]
     assert len(exams()) == 4 and not decisions.namesake_ids(upload).exists()
-
-
-def test_find_is_sure_or_says_why():
-    send(dicom(fields()[0]))
-    assert matching.find(Identity(patient_id="00123")) == patient()
-    for who in Identity(patient_id="123"), replace(ANA, birth_date=OTHER_DAY):
-        with pytest.raises(matching.NoMatch):
-            matching.find(who)
 
 
 @pytest.mark.parametrize("wrong", [{"patient_id": ANA.patient_id, "issuer": ""}, {"patient_id": "00465"}])

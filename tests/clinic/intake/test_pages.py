@@ -11,8 +11,8 @@ from clinic.intake import decisions, undoing
 from clinic.intake.models import Layout, Upload
 from clinic.jobs.models import Job
 from clinic.readers.perimetry import as_seen
+from clinic.records.loading import value_of
 from clinic.records.models import Correction, Exam, Patient
-from clinic.records.values import value_of
 from tests.clinic.intake.exports import (
     ANA,
     BEN,
@@ -241,8 +241,10 @@ def test_a_technician_sends_a_folder_and_decides(page_as, tmp_path):
 def test_a_search_ticks_its_only_match_unless_it_is_someone_else(client):
     send(dicom(fields()[0]), dicom(fields(seed=2, who=BEN)[0], BEN))
     search = {"action": "search", "find": "okoye", "patient": patient().key}
-    assert client.post(url("correct", exams()[0].pk), search).context["picked"] == str(patient(BEN).key)
-    assert client.post(url("merge", patient().key), search).context["picked"] is None
+    assert client.post(url("correct", exams()[0].pk), search).context["picker"].picked == str(
+        patient(BEN).key
+    )
+    assert client.post(url("merge", patient().key), search).context["picker"].picked is None
 
 
 def test_a_document_with_a_wrong_date_can_be_taken_off_and_placed_again(client):

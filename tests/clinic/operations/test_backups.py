@@ -26,8 +26,8 @@ from clinic.jobs import queueing, running
 from clinic.jobs.models import Job
 from clinic.operations import backups, tables, upgrade, upkeep
 from clinic.records import originals
+from clinic.records.loading import value_of
 from clinic.records.models import Exam, Eye, Original
-from clinic.records.values import value_of
 from tests import store
 
 

@@ -8,8 +8,8 @@ from django.db.models import Exists, OuterRef
 from django.urls import reverse
 
 from clinic.charts import field_maps
+from clinic.records.loading import value_of
 from clinic.records.models import Exam, Eye, Source
-from clinic.records.values import value_of
 from ml.exams import Field, Printed
 from ml.fields.analysis import FieldAnalysis, SeriesResult
 from ml.fields.indices import FieldResult

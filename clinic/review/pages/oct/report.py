@@ -5,9 +5,10 @@ from typing import Any
 from clinic.analysis import model_reports, progression
 from clinic.analysis.results import Standing
 from clinic.charts.oct_trends import gcipl_figure, trend_figure
+from clinic.records.loading import values_of
 from clinic.records.models import Eye
-from clinic.records.values import values_of
 from clinic.review.pages.oct.visits import visit_rows
+from ml.exams import RnflScan
 from ml.models.rnfl_progression import DEFAULT_DEGREES, HEATMAP_DEGREES, RnflProgression, has_full_profile
 from ml.oct import macula
 from ml.oct.analysis import OctSeries
@@ -48,7 +49,7 @@ def context_for(
     context["maculas"] = [_gcipl(series) for series in reversed(analysis.macula)]
     if not analysis.series:
         return context | {"standing": Standing("none")}
-    values = {value.key: value for value in values_of(eye, "rnfl")}
+    values = {value.key: value for value in values_of(eye, RnflScan)}
     if any(
         scan.key not in values for series in analysis.series for scan in (*series.scans, *series.left_out)
     ):

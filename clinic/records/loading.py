@@ -1,20 +1,21 @@
-"""Stored rows as `ml.exams` values."""
+"""Loading stored rows as `ml.exams` values."""
 
 import datetime as dt
 from collections.abc import Iterator
 from dataclasses import replace
 from io import BytesIO
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from clinic.records.models import Exam, ExamImage, Eye, Treatment
 from ml import codec, exams
 
+E = TypeVar("E", bound=exams.Exam)
 OPTICS = {"axial_length": "axial_length_mm", "refraction": "refraction_d"}
 
 
-def value_of(exam: Exam, *, pixels: bool = False) -> Any:
+def value_of(exam: Exam, *, pixels: bool = False) -> exams.Exam:
     """The exam as its `ml.exams` type, with `key` the row's id. Reads `exam.eye.patient`."""
     age = exam.eye.patient.age_on(exam.date)
     changes: dict[str, Any] = {
@@ -34,19 +35,24 @@ def value_of(exam: Exam, *, pixels: bool = False) -> Any:
     return replace(codec.decode(exam.payload, exams.EXAM_TYPES[exam.kind]), **changes)
 
 
-def values_of(eye: Eye, *kinds: str, pixels: bool = False) -> list[Any]:
-    """The eye's exams of these kinds, oldest first."""
-    values = [value_of(exam, pixels=pixels) for exam in eye.exams.all() if exam.kind in kinds]
-    if not any(value.kind == "rnfl" for value in values):
+def value_as(exam: Exam, kind: type[E], *, pixels: bool = False) -> E:
+    """The value of an exam whose kind the caller knows."""
+    value = value_of(exam, pixels=pixels)
+    if not isinstance(value, kind):
+        raise TypeError(f"Exam {exam.pk} is a {exam.kind}, not a {kind.kind}.")
+    return value
+
+
+def values_of(eye: Eye, kind: type[E], *, pixels: bool = False) -> list[E]:
+    """The eye's exams of one kind, oldest first."""
+    values = [value_as(exam, kind, pixels=pixels) for exam in eye.exams.all() if exam.kind == kind.kind]
+    if not (values and kind is exams.RnflScan):
         return values
     # A long or myopic eye makes the norms doubtful, whether the device or the clinic measured it.
-    typed = dict(eye.measurements.filter(kind__in=OPTICS).values_list("kind", "value"))
-    known = {OPTICS[kind]: value for kind, value in typed.items()}
+    measured: dict[str, Any] = {OPTICS[m.kind]: m.value for m in eye.measurements.all() if m.kind in OPTICS}
     return [
-        replace(v, **{name: known[name] for name in known if getattr(v, name) is None})
-        if v.kind == "rnfl"
-        else v
-        for v in values
+        replace(scan, **{name: size for name, size in measured.items() if getattr(scan, name) is None})
+        for scan in values
     ]
 
 
@@ -58,12 +64,12 @@ def _treatment_changes(eye: Eye) -> Iterator[tuple[dt.date, str]]:
 
 
 def record_of(eye: Eye) -> exams.EyeRecord:
-    values = values_of(eye, *exams.ANALYSED_KINDS)
+    """All that the analysis of one eye may use."""
     operations = [t for t in eye.treatments.all() if t.kind == Treatment.Kind.OPERATION and not t.reviewed]
     return exams.EyeRecord(
-        fields=tuple(value for value in values if value.kind == "field"),
-        scans=tuple(value for value in values if value.kind == "rnfl"),
-        macula_scans=tuple(value for value in values if value.kind == "macula"),
+        fields=tuple(values_of(eye, exams.Field)),
+        scans=tuple(values_of(eye, exams.RnflScan)),
+        macula_scans=tuple(values_of(eye, exams.MaculaScan)),
         baselines=tuple(baseline.date for baseline in eye.baselines.all()),
         unreviewed_operations=tuple(operation.date for operation in operations),
         other_disease=eye.other_disease,

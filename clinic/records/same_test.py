@@ -89,8 +89,8 @@ def _same_scan(a: exams.RnflScan, b: exams.RnflScan) -> bool:
     return _agree(measures[0], measures[1], ROUNDING) and (len(measures[0]) > 1 or _times_agree(a, b))
 
 
-def same_test(a: Any, b: Any) -> bool:
-    """For two values of one kind whose fingerprints differ."""
+def are_one(a: Any, b: Any) -> bool:
+    """Whether two values of one kind, whose fingerprints differ, are still the same test."""
     if isinstance(a, exams.Field):
         return _same_field(a, b)
     if not isinstance(a, exams.RnflScan | exams.MaculaScan) or (

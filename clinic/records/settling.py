@@ -16,7 +16,7 @@ import numpy as np
 from django.db import connection
 from django.db.models import OuterRef, Subquery
 
-from clinic.records import flags, mirroring, revisions, sameness
+from clinic.records import flags, mirroring, revisions, same_test
 from clinic.records.models import Exam, ExamImage, Eye, Source, Version
 from clinic.records.revisions import chunks
 from ml import codec, exams
@@ -42,11 +42,11 @@ def as_read(version: Version) -> Any:
 
 
 def versions_of(held: Sequence[Exam]) -> dict[int, list[Version]]:
-    """By exam id. That of an exam which arrived once is made here, and is not saved."""
+    """Each exam's versions, by its id. That of an exam which arrived once is made here, and not saved."""
     found: dict[int, list[Version]] = defaultdict(list)
     for some in chunks(held):
         for version in Version.objects.filter(exam__in=some).order_by("pk"):
-            found[version.exam_id].append(version)
+            found[version.exam_id or 0].append(version)
         if plain := [exam for exam in some if exam.pk not in found]:
             sources = {
                 row.pop("exam"): row for row in Source.objects.filter(exam__in=plain).values("exam", *_ORIGIN)
@@ -86,13 +86,13 @@ def _tests(versions: list[Version]) -> list[_Test]:
     for version in versions:
         value, mark = as_read(version), version.fingerprint
         if version.mirrored and (flipped := mirroring.mirrored(value)) is not value:
-            value, mark = flipped, sameness.fingerprint(flipped)
-        rank = sameness.detail(value), version.richness, len(version.payload), bytes(version.payload), mark
+            value, mark = flipped, same_test.fingerprint(flipped)
+        rank = same_test.detail(value), version.richness, len(version.payload), bytes(version.payload), mark
         read.append((rank, mark, version, value))
     tests: list[_Test] = []
     for _, mark, version, value in sorted(read, key=lambda entry: entry[0], reverse=True):
         alike = [test for test in tests if test.fingerprint == mark] or [
-            test for test in tests if sameness.same_test(test.values[0], value)
+            test for test in tests if same_test.are_one(test.values[0], value)
         ]
         if not alike:
             tests.append(_Test(mark, [version], [value]))
@@ -112,7 +112,7 @@ def _keep_exam_rows(tests: list[_Test], touched: dict[int, Exam]) -> list[Exam]:
     for may_move in False, True:
         for test in tests:
             for version in test.versions:
-                exam = free.get(version.exam_id)
+                exam = free.get(version.exam_id or 0)
                 if not test.exam and exam and (may_move or day_of(exam) == day_of(version)):
                     test.exam = free.pop(exam.pk)
     return list(free.values())
@@ -120,7 +120,7 @@ def _keep_exam_rows(tests: list[_Test], touched: dict[int, Exam]) -> list[Exam]:
 
 def _write_content(test: _Test) -> bool:
     """True if that changed the exam."""
-    best, value = test.versions[0], sameness.combined(test.values)
+    best, value = test.versions[0], same_test.combined(test.values)
     exam = test.exam = test.exam or Exam(kind=best.kind, date=best.date, eye_id=best.eye_id)
     before = exam.eye_id, bytes(exam.payload), exam.excluded, exam.richness
     exam.excluded = exam.excluded or max(version.excluded for version in test.versions)
@@ -196,7 +196,8 @@ def settle(
     """
     departing = [version for version in (*arriving, *leaving) if version.exam_id]
     days = {day_of(version) for version in arriving}
-    for ids in chunks([version.exam_id for version in departing]):
+    left_exams = [version.exam_id for version in departing if version.exam_id]
+    for ids in chunks(left_exams):
         days |= set(Exam.objects.filter(pk__in=ids).order_by().values_list("eye", "date", "kind"))
     eye_ids = sorted({eye_id for eye_id, _, _ in days})
     for ids in chunks(eye_ids) if connection.features.has_select_for_update else ():
@@ -209,7 +210,7 @@ def settle(
     gone = {version.pk for version in departing}
     for versions in versions_of(list(touched.values())).values():
         by_day[day_of(versions[0])] += [version for version in versions if version.pk not in gone]
-    repeats, busy = [], {day_of(touched[version.exam_id]) for version in departing}
+    repeats, busy = [], {day_of(touched[pk]) for pk in left_exams}
     for version in arriving:
         if not version.pk and (twin := _is_repeat(version, by_day[day_of(version)])):
             repeats.append((version, twin))
