@@ -63,7 +63,7 @@ MIDDLEWARE = [
     "csp.middleware.CSPMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "clinic.accounts.middleware.transport",
-    "clinic.operations.static_files.Middleware",
+    "clinic.operations.static_collection.middleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
@@ -166,14 +166,16 @@ LANGUAGE_CODE = "en"
 
 STORAGES = {
     "default": env.storage(),
-    "staticfiles": {"BACKEND": "clinic.operations.static_files.VersionedStorage"},
+    "staticfiles": {"BACKEND": "whitenoise.storage.CompressedManifestStaticFilesStorage"},
 }
 MEDIA_ROOT = ARCUATE_HOME / "files"
 STATIC_URL = "/static/"
+STATIC_ROOT = ARCUATE_HOME / "static"
 _plotly = find_spec("plotly")
 assert _plotly and _plotly.origin
 STATICFILES_DIRS = [ASSETS / "static", ("plotly", Path(_plotly.origin).parent / "package_data")]
-WHITENOISE_USE_FINDERS = True
+WHITENOISE_KEEP_ONLY_HASHED_FILES = True
+WHITENOISE_SKIP_COMPRESS_EXTENSIONS = ["map", "png", "gz"]
 WHITENOISE_ALLOW_ALL_ORIGINS = False
 
 CELERY_BROKER_URL = env.broker(ARCUATE_HOME)

@@ -1,8 +1,6 @@
 import errno
-import gzip
 import io
 import json
-import re
 import zipfile
 
 import pytest
@@ -175,15 +173,6 @@ def test_an_error_page_names_the_cause_and_nothing_else(signed_in, monkeypatch, 
     monkeypatch.setattr(health, "live_workers", fail)
     response = admin.get("/status/")
     assert response.status_code == status and text in response.text and "Zyxwvut" not in response.text
-
-
-def test_static_files_are_compressed_and_cached_until_they_change(signed_in):
-    client = signed_in("admin")
-    address = re.search(r'"(/static/arcuate.css\?v=\w+)"', client.get("/status/").text)[1]
-    response = client.get(address, headers={"accept-encoding": "gzip"})
-    assert "immutable" in response["Cache-Control"] and response["Content-Type"].startswith("text/css")
-    plain = client.get("/static/arcuate.css?v=old")
-    assert gzip.decompress(response.getvalue()) == plain.getvalue() and plain["Cache-Control"] == "no-cache"
 
 
 @pytest.mark.browser

@@ -1,0 +1,43 @@
+import gzip
+import re
+
+import pytest
+from django.test import Client
+
+from clinic.operations import static_collection
+
+
+@pytest.fixture
+def source(settings, tmp_path):
+    """A folder of static files, served as in real use."""
+    (folder := tmp_path / "source").mkdir()
+    settings.STATICFILES_DIRS = [folder]
+    settings.STATIC_ROOT = tmp_path / "static"
+    storage = {"BACKEND": "whitenoise.storage.CompressedManifestStaticFilesStorage"}
+    settings.STORAGES = settings.STORAGES | {"staticfiles": storage}
+    settings.MIDDLEWARE = ["clinic.operations.static_collection.middleware", *settings.MIDDLEWARE]
+    return folder
+
+
+def test_every_page_style_is_collected_compressed_and_cached_for_good(source, settings, db):
+    settings.STATICFILES_DIRS = [settings.ASSETS / "static", ("plotly", source)]
+    (source / "plotly.min.js").write_text("")
+    client = Client()
+    address = re.search(r'"(/static/arcuate\.\w+\.css)"', client.get("/", follow=True).text)[1]
+    response = client.get(address, headers={"accept-encoding": "gzip"})
+    assert "immutable" in response["Cache-Control"] and response["Content-Type"].startswith("text/css")
+    assert gzip.decompress(response.getvalue()) == (settings.ASSETS / "static/arcuate.css").read_bytes()
+
+
+def test_files_are_collected_again_only_once_they_have_changed(source, settings):
+    settings.STATICFILES_FINDERS = ["django.contrib.staticfiles.finders.FileSystemFinder"]
+
+    def collected(text):
+        (source / "a.css").write_text(text)
+        static_collection.collect_if_changed()
+        [file] = settings.STATIC_ROOT.glob("a.*.css")
+        return file.read_text(), file.stat().st_mtime_ns
+
+    first = collected("a{}")
+    assert collected("a{}") == first
+    assert collected("b{}")[0] == "b{}"
