@@ -86,7 +86,7 @@ TEMPLATES = [
                 "django.contrib.messages.context_processors.messages",
                 "clinic.accounts.context.clinic",
             ],
-            "builtins": ["clinic.records.tags", "django.templatetags.static"],
+            "builtins": ["clinic.records.tags", "clinic.charts.tags", "django.templatetags.static"],
         },
     }
 ]

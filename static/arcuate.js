@@ -1,20 +1,6 @@
 // What every page shares: charts, waiting for a worker, keys, dialogs and confirmations.
 (() => {
   const plotlyUrl = document.currentScript.dataset.plotly;
-  const axis = { gridcolor: "#e8edf0", zerolinecolor: "#b5c1c9", linecolor: "#b5c1c9", automargin: true };
-  const template = {
-    layout: {
-      font: { family: getComputedStyle(document.body).fontFamily, size: 12, color: "#16232e" },
-      colorway: ["#0b6b7a", "#b3261e", "#8a5200", "#5b3a9e", "#1b6b3a", "#55646f"],
-      margin: { l: 48, r: 12, t: 12, b: 32 },
-      paper_bgcolor: "rgba(0,0,0,0)",
-      plot_bgcolor: "rgba(0,0,0,0)",
-      legend: { orientation: "h", y: 1.02, yanchor: "bottom" },
-      hovermode: "closest",
-      xaxis: axis,
-      yaxis: axis,
-    },
-  };
   // The mode bar would offer to send a chart to Plotly's cloud.
   const config = { responsive: true, displayModeBar: false, showSendToCloud: false };
 
@@ -28,7 +14,7 @@
   async function draw(element) {
     await loadPlotly();
     const { data, layout } = JSON.parse(element.dataset.figure);
-    await Plotly.react(element, data, { template, ...layout }, config);
+    await Plotly.react(element, data, layout, config);
     element.on("plotly_click", ({ points: [{ customdata }] }) => {
       if (typeof customdata === "string" && /^\/\w/.test(customdata)) location.assign(customdata);
     });

@@ -1,4 +1,4 @@
-"""RNFL scans as SVG. Profiles run TSNIT for both eyes; the sector wheel is drawn as the fundus is seen."""
+"""An RNFL scan's profile, which runs TSNIT for both eyes, and the lines over its B-scan."""
 
 from dataclasses import dataclass
 from functools import cache
@@ -8,29 +8,17 @@ import numpy as np
 from django.utils.safestring import SafeString
 from scipy.special import expit
 
-from clinic.charts import markup
-from ml.exams import SECTORS, Side
-from ml.oct.analysis import ScanSummary
-from ml.oct.sectors import CLASSIC_EDGES, NAMES, QUADRANTS, angles, sector_edges
+from clinic.charts.markup import element, joined, path, svg, text
+from clinic.charts.palette import GRID, INK, MUTED, PAPER, TOKENS
+from ml.exams import SECTORS
+from ml.oct.sectors import CLASSIC_EDGES, angles, sector_edges
 
-INK, MUTED, GRID = "#16232e", "#55646f", "#e2e8ec"
-THINNER, THICKER, HEAT = "#d6372c", "#3da36a", "#7a1fa2"
-BAND_FILLS = {"within": "#d5eedd", "borderline": "#ffe9a8", "outside": "#f7bdb7", None: "#eef1f3"}
-BAND_MARKS = {"borderline": "*", "outside": "**"}
-BAND_WORDS = {
-    "within": "within normal limits",
-    "borderline": "borderline",
-    "outside": "outside normal limits",
-}
-
+THINNER, THICKER, HEAT = TOKENS["thinner"], TOKENS["thicker"], TOKENS["heat"]
 LEFT, TOP, WIDTH, HEIGHT, STRIP = 30, 6, 450, 112, 12  # of a profile's axes, and of the heatmap under them
 BSCAN_ROWS_ABOVE, BSCAN_ROWS_BELOW = 25, 85
 DRAWN_POINTS = 384  # about one a pixel
+HAIRLINE = {"fill": "none", "vector_effect": "non-scaling-stroke", "stroke_linejoin": "round"}
 HOT = 0.5  # a window's score from which it is named
-
-
-def _svg(body: str, label: str, box: str, css: str) -> SafeString:
-    return markup.svg(body, label, box, css, font_size=10, fill=MUTED)
 
 
 def _runs(known: np.ndarray) -> list[slice]:
@@ -69,35 +57,29 @@ def scale_for(profiles: list[np.ndarray]) -> int:
 
 
 @cache
-def _axes(top_um: int, edges: tuple[int, ...], labels_at: int) -> str:
+def _axes(top_um: int, edges: tuple[int, ...], labels_at: int) -> SafeString:
     parts = []
     for um in range(0, top_um + 1, 50):
         y = TOP + HEIGHT * (1 - um / top_um)
-        parts.append(f'<path d="M{LEFT} {y:.1f}h{WIDTH}" stroke="{GRID}"/>')
-        parts.append(f'<text x="{LEFT - 4}" y="{y + 3:.1f}" text-anchor="end">{um or "µm"}</text>')
+        parts.append(path(f"M{LEFT} {y:.1f}h{WIDTH}", stroke=GRID))
+        parts.append(text(LEFT - 4, y + 3, str(um or "µm"), text_anchor="end"))
     for name, (start, end) in zip((*SECTORS, "t"), pairwise((0, *edges[1:], 360)), strict=True):
-        parts.append(f'<path d="M{LEFT + WIDTH * end / 360:.1f} {TOP}v{HEIGHT}" stroke="{GRID}"/>')
-        parts.append(
-            f'<text x="{LEFT + WIDTH * (start + end) / 720:.1f}" y="{labels_at}">{name.upper()}</text>'
-        )
-    return "".join(parts)
+        parts.append(path(f"M{LEFT + WIDTH * end / 360:.1f} {TOP}v{HEIGHT}", stroke=GRID))
+        parts.append(text(LEFT + WIDTH * (start + end) / 720, labels_at, name.upper()))
+    return joined(parts)
 
 
-def _heat_strip(log_odds: np.ndarray) -> str:
-    step, y = WIDTH / len(log_odds), TOP + HEIGHT + 2
+def _heat_strip(log_odds: np.ndarray) -> SafeString:
+    step = WIDTH / len(log_odds)
     scores = expit(np.r_[log_odds, log_odds[0]])  # the window on 0 degrees shows at both ends
-    cells = "".join(
-        f'<rect x="{(k - 0.5) * step:.1f}" width="{step:.2f}" height="{STRIP}" opacity="{score:.2f}"/>'
-        for k, score in enumerate(scores.tolist())
-        if score >= 0.02
-    )
+    parts = [element("rect", width=WIDTH, height=STRIP, fill="none", stroke=GRID, stroke_width=2)]
+    for window, score in enumerate(scores.tolist()):
+        if score >= 0.02:
+            parts.append(element("rect", x=(window - 0.5) * step, width=step, height=STRIP, opacity=score))
     if scores.max() >= HOT:
-        cells += f'<path d="M{step * np.argmax(log_odds):.1f} 2l4 8h-8z" fill="#fff"/>'
-    frame = f'<rect width="{WIDTH}" height="{STRIP}" fill="none" stroke="{GRID}" stroke-width="2"/>'
-    return (
-        f'<svg x="{LEFT}" y="{y}" width="{WIDTH}" height="{STRIP}" fill="{HEAT}" data-heatmap="" '
-        f'shape-rendering="crispEdges">{frame}{cells}</svg>'
-    )
+        parts.append(path(f"M{step * np.argmax(log_odds):.1f} 2l4 8h-8z", fill=PAPER))
+    place = {"x": LEFT, "y": TOP + HEIGHT + 2, "width": WIDTH, "height": STRIP}
+    return element("svg", *parts, **place, fill=HEAT, data_heatmap="", shape_rendering="crispEdges")
 
 
 def profile_svg(
@@ -111,58 +93,26 @@ def profile_svg(
     """The profile, against a baseline's if given: thinning red, thickening green, and a heatmap beneath."""
     profile_um = profile_um[:: max(len(profile_um) // DRAWN_POINTS, 1)]
     top_um, points = top_um or scale_for([profile_um]), len(profile_um)
-    line = 'fill="none" vector-effect="non-scaling-stroke" stroke-linejoin="round"'
-    now, curves = 4 * profile_um, ""  # in quarters of a um, so that whole numbers draw smoothly
+    now, curves = 4 * profile_um, []  # in quarters of a um, so that whole numbers draw smoothly
     if baseline_um is not None:
         then = 4 * np.interp(angles(points), angles(len(baseline_um)), baseline_um, period=360)
-        curves = (
-            f'<path d="{_between(then, now)}" fill="{THINNER}" opacity=".8" data-change="thinner"/>'
-            f'<path d="{_between(now, then)}" fill="{THICKER}" opacity=".65" data-change="thicker"/>'
-            f'<path d="{_line(then)}" stroke="{MUTED}" stroke-width=".8" stroke-dasharray="3 2" {line}/>'
-        )
-    curves += f'<path d="{_line(now)}" stroke="{INK}" stroke-width="1.2" {line}/>'
+        curves = [
+            path(_between(then, now), fill=THINNER, data_change="thinner"),
+            path(_between(now, then), fill=THICKER, data_change="thicker"),
+            path(_line(then), stroke=MUTED, stroke_width=0.8, stroke_dasharray="3 2", **HAIRLINE),
+        ]
+    curves.append(path(_line(now), stroke=INK, stroke_width=1.2, **HAIRLINE))
+    upright = element("g", *curves, transform="scale(1 -1)")
+    place = {"x": LEFT, "y": TOP, "width": WIDTH, "height": HEIGHT, "preserveAspectRatio": "none"}
     bottom = TOP + HEIGHT + (0 if log_odds is None else STRIP + 2) + 12
-    body = _axes(top_um, sector_edges(circle_mm) if circle_mm else CLASSIC_EDGES, bottom) + (
-        f'<svg x="{LEFT}" y="{TOP}" width="{WIDTH}" height="{HEIGHT}" preserveAspectRatio="none" '
-        f'viewBox="0 {-4 * top_um} {points} {4 * top_um}"><g transform="scale(1 -1)">{curves}</g></svg>'
-    )
-    body += "" if log_odds is None else _heat_strip(log_odds)
+    parts = [
+        _axes(top_um, sector_edges(circle_mm) if circle_mm else CLASSIC_EDGES, bottom),
+        element("svg", upright, **place, viewBox=f"0 {-4 * top_um} {points} {4 * top_um}"),
+    ]
+    if log_odds is not None:
+        parts.append(_heat_strip(log_odds))
     label = "RNFL thickness profile" + ("" if baseline_um is None else " against the baseline")
-    return _svg(body, label, f"0 0 {LEFT + WIDTH + 4} {bottom + 3}", "rnfl-profile")
-
-
-def _point(degrees: float, radius: float, eye: Side) -> tuple[float, float]:
-    """A right eye's temporal side is on the viewer's left."""
-    across = np.cos(np.radians(degrees)) * (-1 if eye == "OD" else 1)
-    return round(radius * across, 1), round(-radius * np.sin(np.radians(degrees)), 1)
-
-
-@cache
-def _sector_shape(start: int, end: int, eye: Side) -> tuple[str, tuple[float, float]]:
-    (x0, y0), (x1, y1) = _point(start, 64, eye), _point(end, 64, eye)
-    return f"M0 0L{x0} {y0}A64 64 0 0 {int(eye == 'OD')} {x1} {y1}z", _point((start + end) / 2, 44, eye)
-
-
-def sectors_svg(scan: ScanSummary, eye: Side, circle_mm: float | None = None) -> SafeString:
-    """Global and sector means, coloured and starred against the age norms."""
-    spans = dict(zip(SECTORS, pairwise(sector_edges(circle_mm)), strict=True))
-    if scan.means_um.keys() & QUADRANTS:
-        spans = dict(QUADRANTS)
-    shapes = {region: _sector_shape(*span, eye) for region, span in spans.items()}
-    shapes["g"] = ("M-23 0a23 23 0 1 0 46 0a23 23 0 1 0-46 0", (0, 0))
-    parts, words = [], []
-    for region, (path, (x, y)) in shapes.items():
-        band = scan.band(region)
-        value = f"{scan.means_um[region]:.0f}" if region in scan.means_um else "–"
-        words.append(f"{NAMES[region]} {value} {BAND_WORDS[band] if band else ''}".strip())
-        parts.append(
-            f'<path d="{path}" fill="{BAND_FILLS[band]}" stroke="#fff" data-region="{region}"/>'
-            f'<text x="{x}" y="{y - 4:.1f}" font-size="8" fill="{INK}">'
-            f"{region.removeprefix('q').upper()}</text>"
-            f'<text x="{x}" y="{y + 8:.1f}" font-size="11.5" font-weight="700" fill="{INK}">'
-            f"{value}{BAND_MARKS.get(band or '', '')}</text>"
-        )
-    return _svg("".join(parts), "RNFL in µm: " + ", ".join(words), "-66 -66 132 132", "rnfl-sectors")
+    return svg(parts, label, f"0 0 {LEFT + WIDTH + 4} {bottom + 3}", "rnfl-profile", font_size=10, fill=MUTED)
 
 
 @dataclass(frozen=True)
@@ -181,11 +131,10 @@ def segmentation(boundaries_px: np.ndarray) -> Segmentation | None:
     top = max(int(known.min()) - BSCAN_ROWS_ABOVE, 0)
     rows = int(known.max()) + BSCAN_ROWS_BELOW - top
     step = max(width // DRAWN_POINTS, 1)
-    lines = "".join(
-        f'<path d="{_line(row[::step])}" transform="scale({step} 1)" stroke="{colour}" fill="none" '
-        'vector-effect="non-scaling-stroke"/>'
-        for row, colour in zip(boundaries_px, ("#ff5a4d", "#39d6ff"), strict=True)
-    )
-    svg = _svg(lines, "Segmentation lines", f"0 {top} {width} {rows}", "rnfl-lines")
+    lines = [
+        path(_line(row[::step]), transform=f"scale({step} 1)", stroke=TOKENS[colour], **HAIRLINE)
+        for row, colour in zip(boundaries_px, ("photo-lowers", "photo-mark"), strict=True)
+    ]
+    drawn = svg(lines, "Segmentation lines", f"0 {top} {width} {rows}", "rnfl-lines")
     # A percentage margin is of the frame's width, which the image's own width fills.
-    return Segmentation(svg, f"aspect-ratio:{width}/{rows}", f"margin-top:{-100 * top / width:.2f}%")
+    return Segmentation(drawn, f"aspect-ratio:{width}/{rows}", f"margin-top:{-100 * top / width:.2f}%")

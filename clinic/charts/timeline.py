@@ -8,24 +8,24 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from django.utils.html import escape
-from django.utils.safestring import SafeString, mark_safe
+from django.utils.safestring import SafeString
+from django.utils.text import Truncator
 
 from clinic.accounts.models import Clinic
+from clinic.charts.markup import NOTHING, element, path, svg, text
+from clinic.charts.palette import AXIS, BRAND, GRID, INK, MUTED, PAPER, SECOND, TOKENS, WARN
 from clinic.records.tags import day, number, signed
-from ml.verdict.measures import MEASURES
 from ml.verdict.results import Rate
 
 WIDTH, LEFT, RIGHT = 620, 34, 612
 AXIS_HEIGHT, TITLE_HEIGHT, LANE = 12, 15, 14
 ROOM = 130  # the height that the panels share
-INK, MUTED, GRID = "#16232e", "#55646f", "#e3e9ed"
 # Title, colour, height, and the least span: a tighter scale would make noise look like change.
 PANELS = {
-    "MD": ("MD, dB", "#0b6b7a", 58, 6),
-    "Mean sensitivity": ("Mean sensitivity, dB", "#0b6b7a", 44, 6),
-    "RNFL": ("RNFL, µm", "#5b3a9e", 36, 20),
-    "Pressure": ("Pressure, mmHg", "#8a5200", 36, 10),
+    "MD": ("MD, dB", BRAND, 58, 6),
+    "Mean sensitivity": ("Mean sensitivity, dB", BRAND, 44, 6),
+    "RNFL": ("RNFL, µm", SECOND, 36, 20),
+    "Pressure": ("Pressure, mmHg", WARN, 36, 10),
 }
 SHAPES = (
     ("●", "m-3 0a3 3 0 1 0 6 0a3 3 0 1 0-6 0"),
@@ -33,11 +33,12 @@ SHAPES = (
     ("◆", "m0-3.8l3.8 3.8l-3.8 3.8l-3.8-3.8z"),
     ("▲", "m0-3.6l3.5 6.4h-7z"),
 )
+# The symbol, and its rule's colour and dashes.
 EVENTS = {
-    "drops": ("", 'stroke="#7ba7c7" stroke-dasharray="2 3"'),
-    "laser": ("✱", 'stroke="#8797a2"'),
-    "operation": ("✚", 'stroke="#8797a2"'),
-    "baseline": ("⚑", f'stroke="{INK}" stroke-dasharray="6 3"'),
+    "drops": ("", TOKENS["drops"], "2 3"),
+    "laser": ("✱", AXIS, None),
+    "operation": ("✚", AXIS, None),
+    "baseline": ("⚑", INK, "6 3"),
 }
 CROSS = "m-3-3l6 6m0-6l-6 6"
 
@@ -110,29 +111,24 @@ class Axis:
                 yield self.x(date), f"{date:%Y}" if step >= 12 else f"{date:%b %Y}"
 
 
-def _text(x: float, y: float, words: str, fill: str = MUTED, anchor: str = "start", more: str = "") -> str:
-    return f'<text x="{x:g}" y="{y:g}" fill="{fill}" text-anchor="{anchor}"{more}>{escape(words)}</text>'
-
-
-def _heading(name: str, panel: Panel, names: list[str], top: float) -> Iterator[str]:
+def _heading(name: str, panel: Panel, series: list[str], top: float) -> SafeString:
     title, colour, *_ = PANELS[name]
-    key = [f"{SHAPES[i % 4][0]} {label}" if names[1:] else label for i, label in enumerate(names) if label]
-    key += ["× left out"] * any(point.left_out for point in panel.points)
-    key += [f"- - target {panel.target}"] * bool(panel.target)
-    words = escape("    ".join(key)[:90])
-    yield (
-        f'<text y="{top + 11:g}" fill="{MUTED}"><tspan fill="{colour}" font-weight="700">{title}</tspan>'
-        f'<tspan dx="12">{words}</tspan></text>'
-    )
+    key = [f"{SHAPES[i % 4][0]} {label}" if series[1:] else label for i, label in enumerate(series) if label]
+    if any(point.left_out for point in panel.points):
+        key.append("× left out")
+    if panel.target:
+        key.append(f"- - target {panel.target}")
+    bold = element("tspan", title, fill=colour, font_weight=700)
+    return text(0, top + 11, bold, element("tspan", "    ".join(key)[:90], dx=12), text_anchor="start")
 
 
 def _panel(name: str, panel: Panel, span: float, top: float, height: float, axis: Axis) -> Iterator[str]:
     colour = PANELS[name][1]
-    names = list(dict.fromkeys(point.series for point in panel.points if not point.left_out))
-    yield from _heading(name, panel, names, top)
+    series = list(dict.fromkeys(point.series for point in panel.points if not point.left_out))
+    yield _heading(name, panel, series, top)
     top += TITLE_HEIGHT
     if not panel.points:
-        yield _text(WIDTH / 2, top + height / 2, panel.nothing, anchor="middle")
+        yield text(WIDTH / 2, top + height / 2, panel.nothing)
         return
     high = (max(panel.values) + min(panel.values) + span) / 2
 
@@ -141,103 +137,110 @@ def _panel(name: str, panel: Panel, span: float, top: float, height: float, axis
 
     step = next((step for step in (2, 5, 10, 20, 50) if step * height / span >= 11.5), 100)
     for level in range(math.ceil((high - span) / step) * step, math.floor(high) + 1, step):
-        yield f'<path d="M{LEFT} {y(level)}H{RIGHT}" stroke="{GRID}"/>'
+        yield path(f"M{LEFT} {y(level)}H{RIGHT}", stroke=GRID)
         if top + 2 < y(level) < top + height - 2:
-            yield _text(LEFT - 5, y(level) + 3.5, number(level, 0), anchor="end")
+            yield text(LEFT - 5, y(level) + 3.5, number(level, 0), text_anchor="end")
     if panel.target:
-        yield f'<path d="M{LEFT} {y(panel.target)}H{RIGHT}" stroke="{colour}" stroke-dasharray="5 4"/>'
+        yield path(f"M{LEFT} {y(panel.target)}H{RIGHT}", stroke=colour, stroke_dasharray="5 4")
     for line in panel.lines:
         points = " ".join(f"{axis.x(date)},{y(value)}" for date, value in line)
-        yield f'<polyline points="{points}" fill="none" stroke="{colour}" stroke-width="1.5" opacity=".5"/>'
+        yield element("polyline", points=points, fill="none", stroke=colour, stroke_width=1.5, opacity=0.5)
     for point in panel.points:
-        shape = CROSS if point.left_out else SHAPES[names.index(point.series) % 4][1]
-        paint = f'stroke="{MUTED}" stroke-width="1.6"' if point.left_out else f'fill="{colour}"'
-        hint = ", ".join(filter(None, (number(point.value), point.series, point.note)))
-        mark = (
-            f'<path d="M{axis.x(point.date)} {y(point.value)}{shape}" {paint}>'
-            f"<title>{day(point.date, axis.clinic)}: {escape(hint)}</title></path>"
-        )
-        yield f'<a href="{point.url}" tabindex="-1">{mark}</a>' if point.url else mark
+        words = ", ".join(filter(None, (number(point.value), point.series, point.note)))
+        hint = element("title", f"{day(point.date, axis.clinic)}: {words}")
+        move = f"M{axis.x(point.date)} {y(point.value)}"
+        if point.left_out:
+            mark = path(move + CROSS, hint, stroke=MUTED, stroke_width=1.6)
+        else:
+            mark = path(move + SHAPES[series.index(point.series) % 4][1], hint, fill=colour)
+        yield element("a", mark, href=point.url, tabindex=-1) if point.url else mark
 
 
-def _period_rates(
-    eye: Timeline, name: str, panel: Panel, top: float, height: float, axis: Axis
-) -> Iterator[str]:
+def _period_rates(eye: Timeline, panel: Panel, top: float, height: float, axis: Axis) -> Iterator[str]:
     """Each in the middle of its period: beside a treatment's rule it would seem to be that treatment's."""
     drawn = {point.series for point in panel.points}
+    halo = {"stroke": PAPER, "stroke_width": 3, "paint_order": "stroke"}
     for period in eye.periods:
-        rate = next((r for r in period.rates if r.series in drawn or MEASURES[r.measure].title == name), None)
+        rate = next((rate for rate in period.rates if rate.series in drawn), None)
         left, right = axis.x(period.start or axis.start), axis.x(period.end or axis.end)
         if rate and right - left > 70:
-            halo = ' font-weight="700" stroke="#fff" stroke-width="3" paint-order="stroke"'
             # Falling lines leave the lower left and the upper right free.
             y = top + 8 if period.start else top + height - 2
-            yield _text((left + right) / 2, y, f"{signed(rate.per_year)} {rate.unit}/y", INK, "middle", halo)
+            words = f"{signed(rate.per_year)} {rate.unit}/y"
+            yield text((left + right) / 2, y, words, fill=INK, font_weight=700, **halo)
 
 
-def _events(eye: Timeline, axis: Axis) -> tuple[str, list[tuple[float, float, str]], int]:
-    """Each treatment and baseline in the first lane with room for it; their rules; the number of lanes."""
-    lanes: list[float] = []
-    rules, marks = [], ""
+def _event_marks(eye: Timeline, axis: Axis) -> list[tuple[Event, int, SafeString]]:
+    """Each treatment and baseline with the first lane that has room for it, and its mark there."""
+    lane_ends: list[float] = []
+    placed = []
     for event in sorted(eye.events, key=lambda event: (event.kind != "drops", event.date)):
-        date, kind, name, stopped = event.date, event.kind, event.name, event.stopped
-        if (stopped or dt.date.max) < axis.start:
+        if event.stopped and event.stopped < axis.start:
             continue
-        symbol, stroke = EVENTS[kind]
-        words = name if len(name) <= 36 else name[:35] + "…"
-        words += f" ({date.year})" * (date < axis.start)
-        x, width = axis.x(date), 5.8 * len(words) + 18
-        end = max(x + 2, axis.x(stopped or axis.end)) if kind == "drops" else x + 6
+        symbol, words = EVENTS[event.kind][0], Truncator(event.name).chars(36)
+        if event.date < axis.start:
+            words += f" ({event.date.year})"
+        x, width = axis.x(event.date), 5.8 * len(words) + 18
+        end = x + 6 if symbol else max(x + 2, axis.x(event.stopped or axis.end))
         flipped = x + width > WIDTH  # then the name stands before its mark
         start, until = (x - width, end) if flipped else (x, max(end, x + width))
-        lane = next((i for i, taken in enumerate(lanes) if taken <= start), len(lanes))
-        lanes[lane : lane + 1] = [until]
+        lane = next((i for i, taken in enumerate(lane_ends) if taken <= start), len(lane_ends))
+        lane_ends[lane : lane + 1] = [until]
         y, gap = AXIS_HEIGHT + LANE * lane, 8 if symbol else 3
-        bar = f'<rect x="{x}" y="{y}" width="{end - x:.1f}" height="{LANE - 2}" rx="3" fill="#d5e8f5"/>'
-        marks += (
-            f"<g><title>{day(date, axis.clinic)}: {escape(name)} ({kind})</title>"
-            + (_text(x, y + 10, symbol, INK, "middle") if symbol else bar)
-            + _text(x - gap if flipped else x + gap, y + 9.7, words, INK, "end" if flipped else "start")
-            + "</g>"
+        bar = element("rect", x=x, y=y, width=end - x, height=LANE - 2, rx=3, fill=TOKENS["drops-tint"])
+        name = text(
+            x - gap if flipped else x + gap, y + 9.7, words, text_anchor="end" if flipped else "start"
         )
-        rules += [(x, y + LANE - 2.0, stroke)] * (date >= axis.start)
-    return marks, rules, len(lanes)
+        hint = element("title", f"{day(event.date, axis.clinic)}: {event.name} ({event.kind})")
+        placed.append(
+            (event, lane, element("g", hint, text(x, y + 10, symbol) if symbol else bar, name, fill=INK))
+        )
+    return placed
+
+
+def _rule(event: Event, lane: int, bottom: float, axis: Axis) -> SafeString:
+    _, colour, dashes = EVENTS[event.kind]
+    top = AXIS_HEIGHT + LANE * (lane + 1) - 2
+    return path(f"M{axis.x(event.date)} {top}V{bottom}", stroke=colour, stroke_dasharray=dashes)
+
+
+def _shared_spans(eyes: Sequence[Timeline]) -> dict[str, float]:
+    """The span of values of each panel that some eye has points in."""
+    spans = {}
+    for name, (*_, least) in PANELS.items():
+        drawn = [eye.panels[name] for eye in eyes if eye.panels[name].points]
+        if drawn:
+            spans[name] = max(least, 1.25 * max(max(panel.values) - min(panel.values) for panel in drawn))
+    return spans
 
 
 def timeline_svgs(eyes: Sequence[Timeline], clinic: Clinic) -> list[SafeString]:
     """One self-contained SVG an eye; empty for an eye with nothing to draw."""
-    panels = [eye.panels for eye in eyes]
-    dates = [point.date for own in panels for panel in own.values() for point in panel.points]
+    dates = [point.date for eye in eyes for panel in eye.panels.values() for point in panel.points]
     if not dates:
-        return [mark_safe("") for _ in eyes]
-    changes = [event.date for eye in eyes for event in eye.events]
-    last = max(dates + changes)
+        return [NOTHING for _ in eyes]
+    last = max(dates + [event.date for eye in eyes for event in eye.events])
     margin = dt.timedelta(max(45, (last - min(dates)).days // 50))
     axis = Axis(min(dates) - margin, last + margin, clinic)
-    ticks = list(axis.ticks())
-    years = "".join(_text(min(x, WIDTH - 3 * len(label)), 9, label, INK, "middle") for x, label in ticks)
-    spans = {}
-    for name, (*_, least) in PANELS.items():
-        if ranges := [max(p[name].values) - min(p[name].values) for p in panels if p[name].points]:
-            spans[name] = max(least, 1.25 * max(ranges))
+    ticks, spans = list(axis.ticks()), _shared_spans(eyes)
+    years = [text(min(x, WIDTH - 3 * len(label)), 9, label, fill=INK) for x, label in ticks]
     stretch = min(1.8, max(1, ROOM / sum(PANELS[name][2] for name in spans)))
-    events = [_events(eye, axis) for eye in eyes]
+    events = [_event_marks(eye, axis) for eye in eyes]
+    lanes = max((lane + 1 for placed in events for _, lane, _ in placed), default=0)
 
-    drawn = []
-    for eye, own, (marks, rules, _) in zip(eyes, panels, events, strict=True):
-        top, grid, body = AXIS_HEIGHT + LANE * max(lanes for *_, lanes in events), "", list[str]()
+    def draw(eye: Timeline, placed: list[tuple[Event, int, SafeString]]) -> SafeString:
+        if not placed and not any(panel.points for panel in eye.panels.values()):
+            return NOTHING
+        top, grid, panels = AXIS_HEIGHT + LANE * lanes, "", list[str]()
         for name, span in spans.items():
             height = round(stretch * PANELS[name][2])
-            body += _panel(name, own[name], span, top, height, axis)
-            body += _period_rates(eye, name, own[name], top + TITLE_HEIGHT, height, axis)
+            panels += _panel(name, eye.panels[name], span, top, height, axis)
+            panels += _period_rates(eye, eye.panels[name], top + TITLE_HEIGHT, height, axis)
             grid += "".join(f"M{x} {top + TITLE_HEIGHT}v{height}" for x, _ in ticks)
             top += TITLE_HEIGHT + height
-        lines = "".join(f'<path d="M{x} {y}V{top}" {stroke}/>' for x, y, stroke in rules)
-        svg = (
-            f'<svg xmlns="http://www.w3.org/2000/svg" class="timeline" viewBox="0 0 {WIDTH} {top + 5}" '
-            f'role="group" aria-label="{eye.name} through time" font-size="11" '
-            f'font-family="Helvetica, Arial, sans-serif"><path d="{grid}" stroke="{GRID}"/>'
-            f"{years}{lines}{marks}{''.join(body)}</svg>"
-        )
-        drawn.append(mark_safe(svg if marks or any(panel.points for panel in own.values()) else ""))
-    return drawn
+        rules = [_rule(event, lane, top, axis) for event, lane, _ in placed if event.date >= axis.start]
+        parts = [path(grid, stroke=GRID), *years, *rules, *(mark for *_, mark in placed), *panels]
+        label, box = f"{eye.name} through time", f"0 0 {WIDTH} {top + 5}"
+        return svg(parts, label, box, "timeline", role="group", font_size=11, fill=MUTED)
+
+    return [draw(eye, placed) for eye, placed in zip(eyes, events, strict=True)]

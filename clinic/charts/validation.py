@@ -1,136 +1,119 @@
-"""The validation page's curves, as Plotly figures."""
-
-from typing import Any
+"""The curves of a model's validation."""
 
 import numpy as np
+import plotly.graph_objects as go
 
+from clinic.charts import palette
+from clinic.charts.plots import Figure, figure
 from ml.training.validation import Validation
 
-Figure = dict[str, Any]
-
-TEAL, GREY = "#0b6b7a", "#9aa7b0"
-COLOURS = ("#8a5200", "#5b3a9e", "#1b6b3a", "#b3261e", "#55646f")
+COLOURS = (palette.WARN, palette.SECOND, palette.GOOD, palette.BAD, palette.MUTED)
 DASHES = ("dash", "dot", "dashdot")
 SYMBOLS = ("square", "diamond", "triangle-up", "triangle-down", "cross")
+OWN = {"color": palette.BRAND, "width": 2.5}
+GUIDE = {"color": palette.EDGE, "width": 1}
 
 
-def _figure(data: list[dict[str, Any]], across: str, up: str) -> Figure:
-    axis = {"range": [-0.02, 1.02], "dtick": 0.2, "gridcolor": "#e8edf0", "fixedrange": True}
-    layout = {
-        "xaxis": {**axis, "title": {"text": across, "standoff": 6}},
-        "yaxis": {**axis, "title": {"text": up, "standoff": 6}},
-        "legend": {
-            "orientation": "v",
-            "x": 0.99,
-            "xanchor": "right",
-            "y": 0.03,
-            "yanchor": "bottom",
-            "font": {"size": 11},
-            "bgcolor": "rgba(255,255,255,.8)",
-        },
-        "margin": {"l": 48, "r": 8, "t": 6, "b": 44},
-    }
-    return {"data": data, "layout": layout}
+def _unit_square(traces: list[go.Scatter], across: str, up: str, **legend: object) -> Figure:
+    axis = {"range": [-0.02, 1.02], "dtick": 0.2, "fixedrange": True}
+    corner = {"x": 0.99, "xanchor": "right", "y": 0.03, "yanchor": "bottom"}
+    look = {"orientation": "v", "font_size": 11, "bgcolor": palette.faded(palette.PAPER, 0.8)}
+    return figure(
+        traces,
+        xaxis=axis | {"title": {"text": across, "standoff": 6}},
+        yaxis=axis | {"title": {"text": up, "standoff": 6}},
+        legend=corner | look | legend,
+        margin={"l": 48, "r": 8, "t": 6, "b": 44},
+    )
 
 
-def _line(name: str, x: object, y: object, **style: object) -> dict[str, Any]:
-    return {"name": name, "x": x, "y": y, "mode": "lines", "line": style, "showlegend": bool(name)}
+def _line(x: object, y: object, style: object, name: str = "") -> go.Scatter:
+    return go.Scatter(name=name, x=x, y=y, mode="lines", line=style, showlegend=bool(name))
 
 
-def _point(name: str, x: float, y: float, number: int) -> dict[str, Any]:
-    marker = {
-        "size": 9,
-        "symbol": SYMBOLS[number % len(SYMBOLS)],
-        "color": COLOURS[-1 - number % len(COLOURS)],
-    }
-    return {"name": name, "x": [x], "y": [y], "mode": "markers", "marker": marker}
+def _diagonal() -> go.Scatter:
+    return _line([0, 1], [0, 1], GUIDE)
 
 
-def _rival(number: int) -> dict[str, Any]:
+def _rule_point(name: str, x: float, y: float, number: int) -> go.Scatter:
+    symbol, colour = SYMBOLS[number % len(SYMBOLS)], COLOURS[-1 - number % len(COLOURS)]
+    return go.Scatter(
+        name=name, x=[x], y=[y], mode="markers", marker={"size": 9, "symbol": symbol, "color": colour}
+    )
+
+
+def _baseline_style(number: int) -> dict[str, object]:
     return {"color": COLOURS[number % len(COLOURS)], "dash": DASHES[number % len(DASHES)], "width": 1.5}
 
 
 def roc(report: Validation) -> Figure:
-    data = [_line("", [0, 1], [0, 1], color=GREY, width=1)]
-    data.append(
-        _line("This version", 1 - report.curve.specificity, report.curve.sensitivity, color=TEAL, width=2.5)
+    traces = [_diagonal(), _line(1 - report.curve.specificity, report.curve.sensitivity, OWN, "This version")]
+    for number, baseline in enumerate(report.baselines):
+        curve = baseline.curve
+        traces.append(_line(1 - curve.specificity, curve.sensitivity, _baseline_style(number), baseline.name))
+    for number, rule in enumerate(report.rules):
+        traces.append(_rule_point(rule.name, 1 - rule.specificity.value, rule.sensitivity.value, number))
+    youden = go.Scatter(
+        name="Youden point",
+        x=[1 - report.youden_specificity.value],
+        y=[report.youden_sensitivity.value],
+        mode="markers",
+        marker={"size": 12, "symbol": "circle-open", "color": palette.BRAND, "line": {"width": 2}},
     )
-    data += [
-        _line(b.name, 1 - b.curve.specificity, b.curve.sensitivity, **_rival(k))
-        for k, b in enumerate(report.baselines)
-    ]
-    data += [
-        _point(r.name, 1 - r.specificity.value, r.sensitivity.value, k) for k, r in enumerate(report.rules)
-    ]
-    youden = _point("Youden point", 1 - report.youden_specificity.value, report.youden_sensitivity.value, 0)
-    data.append(
-        youden | {"marker": {"size": 12, "symbol": "circle-open", "color": TEAL, "line": {"width": 2}}}
-    )
-    return _figure(data, "1 − specificity", "Sensitivity")
+    return _unit_square([*traces, youden], "1 − specificity", "Sensitivity")
 
 
 def precision_recall(report: Validation) -> Figure:
     share = float(report.targets.mean())
-    data = [_line("", [0, 1], [share, share], color=GREY, width=1)]
-    data.append(_line("", report.curve.sensitivity, report.curve.precision, color=TEAL, width=2.5))
-    data += [
-        _line("", b.curve.sensitivity, b.curve.precision, **_rival(k)) for k, b in enumerate(report.baselines)
+    traces = [
+        _line([0, 1], [share, share], GUIDE),
+        _line(report.curve.sensitivity, report.curve.precision, OWN),
     ]
-    for k, rule in enumerate(report.rules):
+    for number, baseline in enumerate(report.baselines):
+        traces.append(_line(baseline.curve.sensitivity, baseline.curve.precision, _baseline_style(number)))
+    for number, rule in enumerate(report.rules):
         found, false = share * rule.sensitivity.value, (1 - share) * (1 - rule.specificity.value)
         if found + false:
-            data.append(
-                _point(rule.name, rule.sensitivity.value, found / (found + false), k) | {"showlegend": False}
-            )
-    return _figure(data, "Recall (sensitivity)", "Precision")
+            traces.append(_rule_point(rule.name, rule.sensitivity.value, found / (found + false), number))
+    return _unit_square(traces, "Recall (sensitivity)", "Precision", visible=False)
 
 
 def calibration(report: Validation) -> Figure:
     counts = np.array([part.count for part in report.calibration])
-    points = {
-        "x": [part.predicted for part in report.calibration],
-        "y": [part.observed for part in report.calibration],
-        "text": counts,
-        "mode": "markers",
-        "marker": {"color": TEAL, "size": 6 + 14 * np.sqrt(counts / counts.max())},
-        "hovertemplate": "%{text} examples: scored %{x:.2f}, positive %{y:.0%}<extra></extra>",
-        "showlegend": False,
-    }
-    return _figure(
-        [_line("", [0, 1], [0, 1], color=GREY, width=1), points], "Mean score", "Share graded positive"
+    points = go.Scatter(
+        x=[part.predicted for part in report.calibration],
+        y=[part.observed for part in report.calibration],
+        text=counts.tolist(),
+        mode="markers",
+        marker={"color": palette.BRAND, "size": 6 + 14 * np.sqrt(counts / counts.max())},
+        hovertemplate="%{text} examples: scored %{x:.2f}, positive %{y:.0%}<extra></extra>",
+        showlegend=False,
     )
+    return _unit_square([_diagonal(), points], "Mean score", "Share graded positive")
 
 
 def spread(report: Validation) -> Figure:
     edges = np.linspace(0, 1, 21)
-    classes = (("Graded negative", ~report.targets, TEAL), ("Graded positive", report.targets, COLOURS[3]))
-    data = [
-        {
-            "type": "bar",
-            "name": name,
-            "x": (edges[1:] + edges[:-1]) / 2,
-            "y": np.histogram(report.scores[rows], edges)[0] / rows.sum(),
-            "marker": {
-                "color": colour,
-                "pattern": {"shape": "" if colour == TEAL else "/", "fillmode": "overlay"},
-            },
-            "hovertemplate": "%{y:.0%}",
-        }
-        for name, rows, colour in classes
+    classes = (
+        ("Graded negative", ~report.targets, palette.BRAND, ""),
+        ("Graded positive", report.targets, palette.BAD, "/"),
+    )
+    bars = [
+        go.Bar(
+            name=name,
+            x=(edges[1:] + edges[:-1]) / 2,
+            y=np.histogram(report.scores[rows], edges)[0] / rows.sum(),
+            marker={"color": colour, "pattern": {"shape": hatching, "fillmode": "overlay"}},
+            hovertemplate="%{y:.0%}",
+        )
+        for name, rows, colour, hatching in classes
     ]
-    figure = _figure(data, "Score", "Share of the class")
-    figure["layout"]["legend"] |= {"x": 0.5, "xanchor": "center", "y": 0.97, "yanchor": "top"}
-    return figure
+    return _unit_square(bars, "Score", "Share of the class", x=0.5, xanchor="center", y=0.97, yanchor="top")
 
 
 def fold_rocs(report: Validation) -> Figure:
-    data = [_line("", [0, 1], [0, 1], color=GREY, width=1)]
-    curves = [fold.curve for fold in report.folds if fold.curve]
-    data += [
-        _line("" if k else "Each fold", 1 - curve.specificity, curve.sensitivity, color=COLOURS[4], width=1)
-        for k, curve in enumerate(curves)
-    ]
-    data.append(
-        _line("All folds", 1 - report.curve.specificity, report.curve.sensitivity, color=TEAL, width=2.5)
-    )
-    return _figure(data, "1 − specificity", "Sensitivity")
+    traces, thin = [_diagonal()], {"color": palette.MUTED, "width": 1}
+    for number, curve in enumerate(fold.curve for fold in report.folds if fold.curve):
+        traces.append(_line(1 - curve.specificity, curve.sensitivity, thin, "" if number else "Each fold"))
+    traces.append(_line(1 - report.curve.specificity, report.curve.sensitivity, OWN, "All folds"))
+    return _unit_square(traces, "1 − specificity", "Sensitivity")

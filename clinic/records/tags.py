@@ -1,15 +1,12 @@
 """Template tags that every page has without loading them."""
 
 import datetime as dt
-import html
 import math
 
-import msgspec
 from django import template
 from django.urls import reverse
 from django.utils import timezone
 from django.utils.html import format_html
-from django.utils.safestring import SafeString
 
 from clinic.accounts.models import Clinic
 from clinic.records.models import Exam, Patient
@@ -64,25 +61,6 @@ def age(patient: Patient) -> int | None:
     if not born:
         return None
     return today.year - born.year - ((today.month, today.day) < (born.month, born.day))
-
-
-def plot_text(text: str) -> str:
-    """Plotly reads some HTML in labels, so text from files and forms goes through this."""
-    return html.escape(text, quote=False).replace("%{", "&#37;{")
-
-
-@register.simple_tag
-def plot(figure: dict, description: str, height: int = 260) -> SafeString:
-    """Draw a Plotly figure given as `{"data": ..., "layout": ...}`; arrays and dates may stay as they are.
-
-    A point whose `customdata` is a path of this site leads there when clicked.
-    """
-    return format_html(
-        '<div class="plot" role="img" aria-label="{}" style="height:{}px" data-figure="{}"></div>',
-        description,
-        height,
-        msgspec.json.encode(figure, enc_hook=lambda value: value.tolist()).decode(),
-    )
 
 
 @register.simple_tag(takes_context=True)

@@ -18,7 +18,7 @@ from clinic.review.models import Decision, SignOff
 from clinic.review.overview import context_of
 from clinic.review.summary import PatientSummary, summarise
 
-STYLES = ("arcuate.css", "review/review.css")
+STYLES = ("tokens.css", "arcuate.css", "review/review.css")
 CHANGED = "The record changed after the page was loaded. Review it as it is now, and sign again."
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from django.urls import reverse
 
-from clinic.charts import rnfl_scans
+from clinic.charts import disc, rnfl_scans
 from clinic.readers.detect import read
 from ml.exams import MaculaScan
 from ml.oct.analysis import summarise_scan
@@ -69,7 +69,7 @@ def test_a_failed_real_scan_is_shown_with_its_reason_and_no_normal_colours(
     eye = patient_with([replace(scan, age=50)]).eyes.get(side=scan.eye)
     work()
     html = html_of(signed_in("clinician"), eye)
-    assert "Not used" in html and "oct-bscan" in html and rnfl_scans.BAND_FILLS["within"] not in html
+    assert "Not used" in html and "oct-bscan" in html and disc.BANDS["within"][0] not in html
 
 
 def test_macular_values_alone_get_a_rate_without_the_unusable_scan(
@@ -89,7 +89,7 @@ def test_macular_values_alone_get_a_rate_without_the_unusable_scan(
 def test_the_temporal_sector_lies_on_the_side_that_the_fundus_shows_it():
     summary = summarise_scan(simulate_scans([dt.date(2020, 1, 1)], seed=1)[0])
     across = [
-        float(re.search(r'data-region="t"/><text x="(.*?)"', rnfl_scans.sectors_svg(summary, eye))[1])
+        float(re.search(r'data-region="t">.*?<text x="(.*?)"', disc.sectors_svg(summary, eye))[1])
         for eye in ("OD", "OS")
     ]
     assert across[0] < 0 < across[1]
@@ -98,7 +98,7 @@ def test_the_temporal_sector_lies_on_the_side_that_the_fundus_shows_it():
 def test_thinning_and_thickening_are_shaded_where_they_are():
     baseline, now = np.full(768, 100.0), np.full(768, 100.0)
     now[100:140], now[500:520] = 80, 110
-    starts = re.findall(r'd="M(\d+) [^"]*" fill="(#\w+)" opacity', rnfl_scans.profile_svg(now, baseline))
+    starts = re.findall(r'd="M(\d+) [^"]*" fill="(#\w+)" data-change', rnfl_scans.profile_svg(now, baseline))
     assert starts == [("50", rnfl_scans.THINNER), ("250", rnfl_scans.THICKER)]  # of 384 drawn points
 
 

@@ -8,6 +8,7 @@ from scipy.special import expit
 
 from clinic.analysis.model_reports import ShownScore
 from clinic.charts import rnfl_scans
+from clinic.charts.disc import sectors_svg
 from clinic.records.models import ExamImage
 from ml.exams import RnflScan
 from ml.models.rnfl_progression import DEFAULT_DEGREES
@@ -76,7 +77,7 @@ def visit_rows(
                 is_baseline=scan is first,
                 excluded=bool(value.excluded),
                 change_um=change,
-                sectors=rnfl_scans.sectors_svg(scan, value.eye, series.circle_mm),
+                sectors=sectors_svg(scan, value.eye, series.circle_mm),
                 profile=profile,
                 has_bscan=scan.key in pictured,
                 segmentation=None

@@ -1,0 +1,19 @@
+"""The charts' colours, read from the stylesheets' tokens so that pages, charts and the PDF cannot differ."""
+
+import re
+
+from django.conf import settings
+
+TOKENS: dict[str, str] = dict(
+    re.findall(r"--([\w-]+): (#\w+)", (settings.ASSETS / "static" / "tokens.css").read_text("utf-8"))
+)
+INK, MUTED, PAPER = TOKENS["ink"], TOKENS["muted"], TOKENS["card"]
+GRID, LINE, EDGE, AXIS = TOKENS["fill"], TOKENS["line"], TOKENS["edge"], TOKENS["stroke"]
+BRAND, SECOND = TOKENS["brand"], TOKENS["second"]
+BAD, WARN, GOOD = TOKENS["bad"], TOKENS["warn"], TOKENS["good"]
+
+
+def faded(colour: str, opacity: float) -> str:
+    """A hex colour made partly transparent."""
+    red, green, blue = bytes.fromhex(colour.removeprefix("#"))
+    return f"rgba({red},{green},{blue},{opacity})"
