@@ -58,10 +58,7 @@ def why_no_events(analysis: "EyeAnalysis") -> str:
     The map rests on pattern deviation, which looks normal again once the whole field is lost.
     """
     if events := analysis.events:
-        judged = analysis.fields.by_key[events.visits[-1].key].pattern_valid
+        judged = events.borrowed_limits or analysis.fields.by_key[events.visits[-1].key].pattern_valid
         return "" if judged else "Too advanced to judge"
-    mapped = [series for series in analysis.fields.series if series.current and series.keys]
-    fitting = [s for s in mapped if s.norms and (s.kind.scale, s.kind.grid) == ("humphrey", "24-2")]
-    if mapped and not fitting:
-        return "Only for 24-2 fields of size III"
+    fitting = [series for series in analysis.fields.series if series.current]
     return "Too advanced to judge" if any(s.keys[2:] for s in fitting) else "Needs three comparable fields"

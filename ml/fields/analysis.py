@@ -11,13 +11,22 @@ from ml.fields.indices import FieldResult, field_results
 from ml.fields.method import MIN_FIELDS, Method, too_few
 from ml.fields.norms import Norms
 from ml.fields.plr import PointSlopes
-from ml.fields.series import STUDY_KIND, Kind, Series, build_series, kind_of, split_series, unmeasurable
+from ml.fields.series import (
+    STUDY_KIND,
+    Kind,
+    Series,
+    Split,
+    build_series,
+    kind_of,
+    split_series,
+    unmeasurable,
+)
 from ml.fields.sudden import SuddenDrop, sudden_drop
 from ml.fields.trend import Trend
 from ml.fields.vote import Vote, vote, wording
 from ml.lines import MIN_FOR_SLOPE
 
-VERSION = "1"  # raise it whenever a stored result would change
+VERSION = "2"  # raise it whenever a stored result would change
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -75,7 +84,11 @@ class FieldAnalysis:
 
 def analyse_fields(record: EyeRecord, norms: Norms | None = None) -> FieldAnalysis:
     """Analyse every field, even one that is left out, and every series. `norms` replaces our 24-2 model."""
-    split = split_series(record, norms)
+    return analyse_split(split_series(record, norms), norms)
+
+
+def analyse_split(split: Split, norms: Norms | None) -> FieldAnalysis:
+    """The same, for a caller that has already sorted the fields into series."""
     results: dict[Field, FieldResult] = {}
     analysed = []
     for series in split.series:

@@ -9,6 +9,7 @@ from typing import Literal
 
 import numpy as np
 
+from ml.fields.across_kinds import deviation_db
 from ml.fields.maps import PATTERN_VALID_ABOVE_DB, general_height
 from ml.fields.retest import change_limit_db
 from ml.fields.series import Series
@@ -16,6 +17,7 @@ from ml.fields.series import Series
 BASELINES = 2
 POINTS_NEEDED = 3
 POSSIBLE_RUN, LIKELY_RUN = 2, 3
+OCTOPUS_LIMITS = 2.0  # times the 24-2's: so 5% of points are flagged in GRAPE's eyes, forwards or backwards
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -38,6 +40,8 @@ class Events:
     baseline_keys: tuple[int | None, ...]
     out_of_range: np.ndarray  # too deep at baseline to show further loss: drawn as a cross
     visits: tuple[EventVisit, ...]
+    borrowed_limits: bool = False  # those of the size III 24-2 stand in, for want of retest data
+    of_total_deviation: bool = False  # the baselines are too deep for pattern deviation
 
     @property
     def alert(self) -> str:
@@ -47,19 +51,21 @@ class Events:
 def event_analysis(series: Series) -> Events | None:
     """Compare each follow-up with the two baselines.
 
-    None without a follow-up, for tests unlike the retest data, and where pattern deviation is invalid.
+    None without a follow-up, and for a size III 24-2 whose baselines have no valid pattern deviation. Other
+    kinds of field serve the eyes that are past that, so there they are compared on total deviation.
     """
-    if len(series.fields) <= BASELINES or series.norms is None or series.kind.grid != "24-2":
+    if len(series.fields) <= BASELINES:
         return None
-    total = np.maximum(series.sensitivity_db, 0) - series.normal_db
-    if total[:BASELINES].mean() < PATTERN_VALID_ABOVE_DB:
+    total, borrowed = deviation_db(series), series.norms is None or series.kind.grid != "24-2"
+    too_deep = bool(total[:BASELINES].mean() < PATTERN_VALID_ABOVE_DB)
+    if too_deep and not borrowed:
         return None
-    height = general_height(total)
+    height = np.zeros(len(total)) if too_deep else general_height(total)
     # With hardly a healthy point left, a field's own height would cancel its loss.
     height[total.mean(axis=1) < PATTERN_VALID_ABOVE_DB] = height[:BASELINES].mean()
     pattern = total - height[:, None]
     baseline = pattern[:BASELINES].mean(axis=0)
-    limit = change_limit_db(baseline)
+    limit = change_limit_db(baseline) * (OCTOPUS_LIMITS if series.kind.scale == "octopus" else 1)
     out_of_range = np.maximum(series.sensitivity_db[:BASELINES], 0).mean(axis=0) + limit <= 0
 
     visits, run = [], np.zeros(len(series.xy), np.int8)
@@ -82,4 +88,6 @@ def event_analysis(series: Series) -> Events | None:
         baseline_keys=tuple(field.key for field in series.fields[:BASELINES]),
         out_of_range=out_of_range,
         visits=tuple(visits),
+        borrowed_limits=borrowed,
+        of_total_deviation=too_deep,
     )

@@ -27,6 +27,7 @@ def _disc(step: int, radius: float) -> list[tuple[int, int]]:
 _24_2 = [*_disc(6, 24), (-27, 3), (-27, -3)]
 _24_2C_EXTRA = [(5, 7), (-1, 5), (1, 5), (7, 5), (-5, 1), (-7, -1), (-7, -5), (-1, -5), (5, -7), (1, -9)]
 
+EXTRA_24_2C = _grid(_24_2C_EXTRA)  # the points that it adds to the 24-2
 GRIDS: dict[str, np.ndarray] = {
     "24-2": _grid(_24_2),
     "24-2C": _grid(_24_2 + _24_2C_EXTRA),

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ml.fields import agis, cigts, hodapp
+from ml.fields.central import CentralPoints, central_points
 from ml.fields.ght import hemifield_test
 from ml.fields.maps import PATTERN_VALID_ABOVE_DB, deviation_maps, general_height
 from ml.fields.norms import Norms, probability_level
@@ -41,6 +42,7 @@ class FieldResult:
     stage: str | None = None  # Hodapp-Parrish-Anderson: "no defect", "early", "moderate", "severe"
     agis: int | None = None
     cigts: float | None = None
+    central: CentralPoints | None = None  # a 24-2C's extra points, which enter no index but the stage
 
     @property
     def pattern_valid(self) -> bool:
@@ -91,10 +93,18 @@ def _against_norms(series: Series, norms: Norms) -> dict[str, Any]:
     if norms.hemifield is None:  # the rest is defined on the 24-2 only
         return columns
     hemifield = hemifield_test(maps, norms, norms.hemifield)
+    central = [central_points(field) for field in series.fields]
+    stages = hodapp.stages(series.sensitivity_db, maps, hemifield, psd_p)
+    for visit, extra in enumerate(central):
+        if extra:
+            stages[visit] = hodapp.with_central_points(
+                stages[visit], maps.md[visit], series.sensitivity_db[visit], extra
+            )
     return columns | {
+        "central": central,
         "vfi": vfi(series.sensitivity_db, series.normal_db, maps).tolist(),
         "ght": hemifield,
-        "stage": hodapp.stages(series.sensitivity_db, maps, hemifield, psd_p),
+        "stage": stages,
         "agis": agis.scores(maps.total_deviation_db).tolist(),
         "cigts": cigts.scores(maps.total_deviation_p).tolist(),
     }

@@ -4,7 +4,7 @@ import datetime as dt
 from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cache, lru_cache
+from functools import cache, cached_property, lru_cache
 
 import numpy as np
 
@@ -16,6 +16,7 @@ MAX_FALSE_POSITIVES = 0.20
 MAX_DB = 60
 FAMILIES = {"24-2": "24-2", "24-2C": "24-2", "30-2": "24-2", "10-2": "10-2"}
 ZEROS_THAT_HIDE_NOT_SEEN = 3
+REPEATED = "Repeated on the same day; the last reliable test is used"
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,11 @@ class Series:
     @property
     def dates(self) -> tuple[dt.date, ...]:
         return tuple(field.date for field in self.fields)
+
+    @cached_property
+    def tests(self) -> list[Field]:
+        """Those with points and those without, in date order."""
+        return sorted(self.fields + self.indices_only, key=lambda field: field.date)
 
     @property
     def strategy_changes(self) -> tuple[int, ...]:
@@ -254,7 +260,7 @@ def split_series(record: EyeRecord, norms: Norms | None = None) -> Split:
             continue
         chosen = days.setdefault((bisect_right(baselines, field.date), kind_of(field)), {})
         if earlier := chosen.get(field.date):
-            left_out.append(LeftOut(earlier, "Repeated on the same day; the last reliable test is used"))
+            left_out.append(LeftOut(earlier, REPEATED))
         chosen[field.date] = field
 
     series = []

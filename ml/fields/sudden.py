@@ -6,6 +6,8 @@ from statistics import median
 
 DROP_DB = 5.0  # in MD; no retest series of stable glaucoma comes near it
 LOOK_BACK = 3
+RECENT_TESTS = 5  # once this many follow a fall, the trends decide
+BRIDGED_TESTS = 2
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -15,6 +17,16 @@ class SuddenDrop:
     drop_db: float  # positive
     confirmed: bool  # later fields show it too
     why: str
+
+
+def recent_tests(count: int, current: int) -> range:
+    """The positions at which a fall is still news, among `count` tests with `current` since the baseline.
+
+    A new baseline must not hide a fall, so its first test is held against the earlier ones for a while.
+    """
+    first_current = count - current
+    first = first_current if current <= BRIDGED_TESTS or not first_current else first_current + 1
+    return range(max(first, count - RECENT_TESTS), count)
 
 
 def sudden_drop(

@@ -9,6 +9,8 @@ from ml.exams import years_from_first
 from ml.fields.method import MIN_FIELDS, Method, p_text, signed, too_few
 from ml.lines import MIN_FOR_SLOPE, fit_lines
 
+MOST_OFFSET = {"dB": 1.5, "%": 4.0}  # how far a perimeter's MD or VFI may lie from ours, by its norms alone
+
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Trend:
@@ -28,6 +30,26 @@ class Trend:
     margin: np.ndarray  # half the width of the line's 95% band
 
 
+def one_scale(
+    years: np.ndarray, values: np.ndarray, by_device: np.ndarray, unit: str
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """What to take from each value so that the device's and ours compare, and the groups for `fit_lines`.
+
+    They rest on different norms, so each gets its own intercept, but only as far as norms can differ.
+    The rest of a larger step is change.
+    """
+    shift = np.zeros(len(values))
+    if by_device.all() or not by_device.any():
+        return shift, None
+    slope = np.nan_to_num(fit_lines(years, values[:, None], by_device).slope.item())
+    levels = values - slope * years
+    offset = levels[by_device].mean() - levels[~by_device].mean()
+    if abs(offset) <= MOST_OFFSET[unit]:
+        return shift, by_device
+    shift[by_device] = np.copysign(MOST_OFFSET[unit], offset)
+    return shift, None
+
+
 def index_trend(
     label: str,
     unit: str,
@@ -36,14 +58,12 @@ def index_trend(
     values: np.ndarray,
     by_device: tuple[bool, ...],
 ) -> Trend | None:
-    """The line through one index, or None with too few fields for an interval.
-
-    The device's values and ours rest on different norms. Where they mix, each gets its own intercept,
-    so that the offset between them cannot pass for a slope.
-    """
+    """The line through one index, or None with too few fields for an interval."""
     if len(dates) - len(set(by_device)) + 1 < MIN_FOR_SLOPE:
         return None
-    line = fit_lines(years_from_first(dates), values[:, None], np.array(by_device))
+    years = years_from_first(dates)
+    shift, groups = one_scale(years, values, np.array(by_device), unit)
+    line = fit_lines(years, (values - shift)[:, None], groups)
     slope, half = line.slope.item(), line.margin.item()
     return Trend(
         label=label,
@@ -56,7 +76,7 @@ def index_trend(
         dates=dates,
         values=values,
         by_device=by_device,
-        fitted=line.fitted[:, 0],
+        fitted=line.fitted[:, 0] + shift,
         margin=line.band[:, 0],
     )
 

@@ -1,4 +1,4 @@
-"""The macular ganglion cell and inner plexiform layers (GCIPL) over time. Shown only: it feeds no verdict."""
+"""The macular ganglion cell and inner plexiform layers (GCIPL) over time, a series a device."""
 
 import datetime as dt
 from collections.abc import Sequence

@@ -1,7 +1,7 @@
 """Which scans can be compared: one device, one circle, one baseline period, one scan a day."""
 
 import datetime as dt
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from typing import Generic, TypeVar
@@ -37,12 +37,15 @@ def same_circle(one: Scan, other: Scan) -> bool:
     return abs(one_mm - other_mm) <= SAME_CIRCLE_MM
 
 
+def why_rejected(scan: RnflScan | MaculaScan) -> str:
+    """Why nothing that the scan measured can be trusted, or ""."""
+    return f"Left out by a clinician: {scan.excluded}" if scan.excluded else scan.unusable
+
+
 def why_unusable(scan: RnflScan | MaculaScan) -> str:
-    """Why the scan can join no series, or ""."""
-    if scan.excluded:
-        return f"Left out by a clinician: {scan.excluded}"
-    if isinstance(scan, MaculaScan) or scan.unusable:
-        return scan.unusable
+    """Why the scan can join no RNFL or GCIPL series, or ""."""
+    if isinstance(scan, MaculaScan) or why_rejected(scan):
+        return why_rejected(scan)
     if scan.profile_um is None and scan.clock_hours_um is None and not (scan.sectors_um or scan.quadrants_um):
         return "It has no nerve fibre layer measurements."
     return ""
@@ -56,10 +59,12 @@ def _merit(scan: RnflScan | MaculaScan) -> tuple[bool, bool, float, dt.time, flo
     return has_profile, has_profile or len(means) >= 6, scan.quality or 0, time, sum(means.values())
 
 
-def _select(scans: list[Scan], start: dt.date | None, current: bool) -> ScanSeries[Scan]:
+def _select(
+    scans: list[Scan], start: dt.date | None, current: bool, why_not: Callable[[Scan], str]
+) -> ScanSeries[Scan]:
     used, left_out = [], []
     for _, group in groupby(scans, key=lambda scan: scan.date):
-        day = [(scan, why_unusable(scan)) for scan in group]
+        day = [(scan, why_not(scan)) for scan in group]
         best = max((scan for scan, reason in day if not reason), key=_merit, default=None)
         if best is not None:
             used.append(best)
@@ -67,8 +72,10 @@ def _select(scans: list[Scan], start: dt.date | None, current: bool) -> ScanSeri
     return ScanSeries(scans[0].device, _circle_mm(scans[0]), start, current, tuple(used), tuple(left_out))
 
 
-def split_series(scans: Iterable[Scan], baselines: Sequence[dt.date] = ()) -> list[ScanSeries[Scan]]:
-    """Every series of one eye, the one with the newest usable scan last."""
+def split_series(
+    scans: Iterable[Scan], baselines: Sequence[dt.date] = (), why_not: Callable[[Scan], str] = why_unusable
+) -> list[ScanSeries[Scan]]:
+    """Every series of one eye, the one with the newest usable scan last. `why_not` leaves a scan out."""
     groups: list[tuple[dt.date | None, list[Scan]]] = []
     for scan in sorted(scans, key=lambda scan: (scan.date, scan.time or dt.time.min)):
         start = max((day for day in baselines if day <= scan.date), default=None)
@@ -79,5 +86,5 @@ def split_series(scans: Iterable[Scan], baselines: Sequence[dt.date] = ()) -> li
         else:
             groups.append((start, [scan]))
     newest = max(baselines, default=None)
-    series = [_select(members, start, start == newest) for start, members in groups]
+    series = [_select(members, start, start == newest, why_not) for start, members in groups]
     return sorted(series, key=lambda s: (s.scans[-1].date if s.scans else dt.date.min, len(s.scans)))

@@ -3,11 +3,12 @@
 import datetime as dt
 from dataclasses import dataclass, replace
 
-from ml.exams import EyeRecord
+from ml.exams import EyeRecord, Field
 from ml.fields.analysis import VERSION as FIELDS_VERSION
-from ml.fields.analysis import FieldAnalysis, analyse_fields
+from ml.fields.analysis import FieldAnalysis, analyse_split
 from ml.fields.events import Events, event_analysis
 from ml.fields.forecast import Forecast, forecast
+from ml.fields.indices import FieldResult
 from ml.fields.norms import Norms
 from ml.fields.series import split_series
 from ml.oct.analysis import METHOD_VERSION as OCT_VERSION
@@ -18,13 +19,17 @@ from ml.verdict.decision import decide
 from ml.verdict.looks import MAIN_LOOK
 from ml.verdict.measures import all_series, counted_series
 from ml.verdict.measures.field import FieldSeries
+from ml.verdict.measures.leading import series_in_use
 from ml.verdict.measures.protocol import Sources
+from ml.verdict.measures.rnfl import RNFL
+from ml.verdict.measures.thickness import ThicknessSeries
 from ml.verdict.periods import treatment_periods
 from ml.verdict.rates import sector_rates
-from ml.verdict.results import NextTest, Period, SectorRates, Verdict
+from ml.verdict.results import Drop, ExamUse, NextTest, Period, SectorRates, Verdict
 from ml.verdict.schedule import next_test
+from ml.verdict.uses import exam_uses
 
-METHOD_VERSION = f"5.{FIELDS_VERSION}.{OCT_VERSION}"  # raise the first part whenever a result would change
+METHOD_VERSION = f"6.{FIELDS_VERSION}.{OCT_VERSION}"  # raise the first part whenever a result would change
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -32,7 +37,11 @@ class EyeAnalysis:
     fields: FieldAnalysis
     oct: OctAnalysis
     verdict: Verdict
-    events: Events | None  # of the current 24-2 series, from its third field
+    series_in_use: str  # the label of the field series that the clinic now follows
+    change_maps: tuple[Events, ...]  # of each counted field series from its third field, the one in use first
+    events: Events | None  # the first of those
+    drops: tuple[Drop, ...]  # at most one a series, the newest first
+    exams: tuple[ExamUse, ...]  # one for each of the record's, in its order
     sectors: tuple[SectorRates, ...]  # all six, in TSNIT order
     periods: tuple[Period, ...]  # between changes of treatment; empty without one
     forecast: Forecast | None  # of the current 24-2 series
@@ -42,17 +51,22 @@ class EyeAnalysis:
 
 def analyse_eye(record: EyeRecord, norms: Norms | None = None) -> EyeAnalysis:
     """Analyse an eye's fields and scans, and give its verdict. `norms` replaces the shipped 24-2 model."""
-    fields, oct = analyse_fields(record, norms), analyse_scans(record)
-    courses = [
-        course_of(*pair) for pair in zip(split_series(record, norms).series, fields.series, strict=True)
-    ]
+    split = split_series(record, norms)
+    fields = analyse_split(split, norms)
+    courses = [course_of(*pair) for pair in zip(split.series, fields.series, strict=True)]
     earlier = [course for course in courses if not course.series.current]
-    every = all_series(Sources(courses=courses, oct=oct))
+    every = all_series(Sources(record=record, courses=courses))
     counted = counted_series(every)
     current = [series.course for series in counted if isinstance(series, FieldSeries)]
+    in_use = series_in_use(every)
+    label = in_use.label if in_use else ""
 
-    widest = max((course for course in current if len(course.db)), key=_breadth, default=None)
-    events = event_analysis(widest.series) if widest else None
+    with_points = sorted((course for course in current if len(course.db)), key=_breadth, reverse=True)
+    widest = with_points[0] if with_points else None
+    rnfl = next((s.thickness for s in counted if isinstance(s, ThicknessSeries) and s.measure is RNFL), None)
+    mapped = filter(None, (event_analysis(course.series) for course in with_points))
+    change_maps = tuple(sorted(mapped, key=lambda events: events.series != label))
+    events = change_maps[0] if change_maps else None
 
     def called_at_main_look() -> bool:
         day = min(series.dates[MAIN_LOOK - 1] for series in counted if len(series.dates) > MAIN_LOOK)
@@ -60,14 +74,20 @@ def analyse_eye(record: EyeRecord, norms: Norms | None = None) -> EyeAnalysis:
 
     verdict = decide(record, counted, alerts(current, earlier), events, called_at_main_look)
     earlier_rates = filter(None, (series.rate() for series in every if not series.current))
-    verdict = replace(verdict, earlier_rate=next(earlier_rates, None), md_db=_newest_md(fields))
+    md_db = _newest_md(in_use, dict(zip(split.fields, fields.fields, strict=True)))
+    verdict = replace(verdict, earlier_rate=next(earlier_rates, None), md_db=md_db)
     expected = forecast(tuple(course.series for course in current))
+    drops = (series.drop for series in counted if series.drop)
     return EyeAnalysis(
         fields=fields,
-        oct=oct,
+        oct=analyse_scans(record),
         verdict=verdict,
+        series_in_use=label,
+        change_maps=change_maps,
         events=events,
-        sectors=sector_rates(widest, oct.latest),
+        drops=tuple(sorted(drops, key=lambda drop: drop.date, reverse=True)),
+        exams=exam_uses(record, split, every, counted),
+        sectors=sector_rates(widest, rnfl),
         periods=treatment_periods(record, every),
         forecast=expected,
         next_test=next_test(record, verdict, expected),
@@ -90,17 +110,10 @@ def _breadth(course: Course) -> tuple[bool, bool, int]:
     return len(course.db) >= 3, course.series.kind.grid != "10-2", course.series.fields[-1].date.toordinal()
 
 
-def _newest_md(fields: FieldAnalysis) -> float | None:
-    """A wide field's if there is one, since a 10-2's MD is on another footing."""
-    found = [
-        (series.kind.grid != "10-2", date, float(md))
-        for series in fields.series
-        if series.norms and series.md_trend
-        for date, md in zip(series.md_trend.dates[-1:], series.md_trend.values[-1:], strict=True)
-    ]
-    found += [
-        (abs(result.xy).max() > 10, result.date, result.md)
-        for result in fields.fields
-        if result.md is not None and result.xy is not None and not result.left_out
-    ]
-    return max(found)[2] if found else None
+def _newest_md(in_use: FieldSeries | None, results: dict[Field, FieldResult]) -> float | None:
+    """Of the series in use: ours, or the device's for a field known only by its indices."""
+    for field in reversed(in_use.course.series.tests if in_use else []):
+        source = results[field] if field.db.size else field.device
+        if source and source.md is not None:
+            return source.md
+    return None

@@ -10,6 +10,7 @@ from ml.fields.series import Series
 RAW_AGEING_DB = -0.06  # a year, where there are no norms: the mean of the size III ones
 RELIABLE_DB = 15.0  # below it a threshold says little about further loss
 FLOOR_SHARE = 0.2  # with fewer of its points reliable, a field is at the floor
+FLOOR_MD_DB = -25.0  # about the same, for a field known only by its indices
 
 # How much higher a faster strategy may read than a slower one. Half as much again at damaged points.
 FLATTERY_DB = (-0.5, 1.5)
@@ -31,6 +32,9 @@ class Course:
 
     @property
     def at_floor(self) -> bool:
+        printed = self.series.tests[-1].device
+        if not self.series.tests[-1].db.size and printed and printed.md is not None:
+            return printed.md <= FLOOR_MD_DB
         return len(self.db) > 0 and bool(np.mean(self.db[-2:] >= RELIABLE_DB) < FLOOR_SHARE)
 
 

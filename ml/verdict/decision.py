@@ -7,6 +7,8 @@ from ml.exams import EyeRecord
 from ml.fields.events import Events
 from ml.fields.method import MIN_FIELDS, p_text
 from ml.verdict import looks
+from ml.verdict.measures.leading import leading_series
+from ml.verdict.measures.pooling import pooled_tests
 from ml.verdict.measures.protocol import MeasuredSeries
 from ml.verdict.permutation import combine
 from ml.verdict.place import Place
@@ -25,20 +27,16 @@ def decide(
     called_at_main_look: Callable[[], bool],
 ) -> Verdict:
     """The eye's verdict, from the series that count."""
-    tests = [series.test for series in counted if series.test]
+    tests = pooled_tests(counted)
     change_p = combine(tests) if tests else None
     fields = [series for series in counted if series.measure.of_vision]
-    rated = [series.evidence for series in fields or counted if series.evidence.rate]
-    declining = [evidence for evidence in rated if (evidence.change_p or 1) < looks.SINGLE_LOOK]
-    leading = min(declining, key=lambda e: e.change_p or 1, default=None) or max(
-        rated, key=lambda e: (not e.at_floor, e.tests), default=None
-    )
+    leading = leading_series(counted)
     verdict = Verdict(
         state="too_early",
         basis="tested",
         why="",
         change_p=change_p,
-        rate=leading.rate if leading else None,
+        rate=leading.rate() if leading else None,
         newest=max((series.evidence.newest for series in counted), default=None),
         visits=max((series.evidence.tests for series in counted), default=0),
         oct_only=bool(counted) and not fields,
@@ -89,6 +87,8 @@ def _concern(
         if alert.kind == "sudden_drop" and since < MIN_FIELDS:  # later it is a warning, and the trends decide
             return replace(verdict, state="suspect", why=alert.text)
     for series in counted:
+        if series.drop:
+            return replace(verdict, state="suspect", why=series.drop.text)
         if why := series.local_loss():
             return replace(_placed(verdict, series.place(verdict.warnings)), state="suspect", why=why)
     return None

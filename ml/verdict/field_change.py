@@ -15,6 +15,8 @@ from typing import Any
 
 import numpy as np
 
+from ml.exams import years_from_first
+from ml.fields.trend import one_scale
 from ml.verdict.anatomy import anatomy
 from ml.verdict.course import Course
 from ml.verdict.permutation import MIN_TESTS, Test, permutation_test
@@ -23,6 +25,7 @@ WEIGHTS_FILE = Path(__file__).with_name("field_change.json")
 KNOTS_DB = np.array([0.0, 10, 18, 24, 28])  # where the scale of sensitivity bends
 DEPTHS_DB = np.array([0.0, 8, 16, 23, 28, 33])  # at which the weights by depth are given
 HALF_WEIGHT_FALSE_POSITIVES = 0.25
+PSD_RISES_ABOVE_DB = -12.0  # of MD. In a deeper field PSD falls again as loss spreads
 
 
 @cache
@@ -106,7 +109,7 @@ def statistic(scores: Any, signals: list[Any], weights: dict[str, Any], xp: Any 
 
 
 def field_test(course: Course) -> Test | None:
-    """None with fewer than three fields. Fields typed in without points are tested on their MD."""
+    """None with fewer than three fields. Fields typed in without points are tested on their MD and PSD."""
     tests = [test for test in (_points_test(course), _typed_test(course)) if test]
     if not tests:
         return None
@@ -130,9 +133,19 @@ def _typed_test(course: Course) -> Test | None:
     trend = course.result.md_trend
     if trend is None or len(trend.dates) == len(course.series.fields):
         return None
-    years = np.array([(date - trend.dates[0]).days for date in trend.dates], float)
-    ours = ~np.array(trend.by_device)
-    md = trend.values.copy()
-    for source in (ours, ~ours):  # the device's MD and ours rest on different norms
-        md[source] -= md[source].sum() / max(1, source.sum())
-    return permutation_test(years, lambda scores: scores @ md)
+    years = years_from_first(trend.dates)
+    shift, groups = one_scale(years, trend.values, np.array(trend.by_device), "dB")
+    signals = [trend.values - shift]
+    printed = [
+        field.device.psd for field in course.series.tests if field.device and field.device.md is not None
+    ]
+    if len(printed) == len(years) and None not in printed and trend.values.mean() > PSD_RISES_ABOVE_DB:
+        signals.append(-np.array(printed, float))
+    centred = np.column_stack(signals) - np.mean(signals, axis=1)
+    centred /= centred.std(axis=0) + 1e-9
+
+    def falls(scores: np.ndarray) -> np.ndarray:
+        z = scores @ centred
+        return (np.maximum(z, 0) ** 2).sum(axis=1) + 0.001 * z[:, 0]
+
+    return permutation_test(years, falls, None if groups is None else groups.astype(int))

@@ -7,10 +7,12 @@ look at least as much like decline is a valid p-value, whatever the statistic an
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from math import factorial, prod
 
 import numpy as np
 
 from ml.fields.poplr import ALL_ORDERS_UP_TO, visit_orders
+from ml.lines import fit_lines
 
 MIN_TESTS = 3
 LONG_SERIES = 12  # beyond it, a line through everything would miss loss that began lately
@@ -28,27 +30,43 @@ class Test:
     weight: float = 1.0  # beside other series
 
 
-def decline_scores(years: np.ndarray) -> np.ndarray:
+def decline_scores(years: np.ndarray, groups: np.ndarray | None = None) -> np.ndarray:
     """Centred and of length 1, so that their product with unit noise is a z-score, positive for decline."""
-    centred = years.mean() - years
-    return centred / np.linalg.norm(centred)
+    centred = (
+        years.mean() - years
+        if groups is None
+        else -fit_lines(years, years[:, None], groups).centred_years[:, 0]
+    )
+    return centred / (np.linalg.norm(centred) or 1)
 
 
-def permutation_test(years: np.ndarray, statistic: Callable[[np.ndarray], np.ndarray]) -> Test:
-    """`statistic` maps (orders, visits) of decline scores to one value an order."""
+def permutation_test(
+    years: np.ndarray, statistic: Callable[[np.ndarray], np.ndarray], groups: np.ndarray | None = None
+) -> Test:
+    """`statistic` maps (orders, visits) of decline scores to one value an order.
+
+    `groups` numbers each visit's device. Visits are then shuffled only among their own device's.
+    """
     orders = visit_orders(len(years))
     if len(years) > ALL_ORDERS_UP_TO:
         orders = orders[:RANDOM_ORDERS]
+    distinct = len(orders)
+    if groups is None or (groups == groups[0]).all():
+        groups = None
+    else:
+        by_group = np.argsort(groups * len(years) + orders, axis=1)
+        orders = by_group[:, np.argsort(by_group[0])]
+        distinct = min(distinct, prod(map(factorial, np.bincount(groups).tolist())))
 
     def values(times: np.ndarray) -> np.ndarray:
-        scores = decline_scores(times).astype(np.float32).take(orders)
+        scores = decline_scores(times, groups).astype(np.float32).take(orders)
         return np.concatenate([statistic(scores[at : at + _BLOCK]) for at in range(0, len(scores), _BLOCK)])
 
     found = values(years)
     if len(years) > LONG_SERIES:
         found = np.maximum(found, RECENT_WEIGHT * values(np.maximum(years, years[-RECENT_TESTS - 1])))
     as_extreme = np.count_nonzero(found >= found[0] - 1e-5 * abs(found[0]))
-    return Test(int(as_extreme) / len(orders), len(orders))
+    return Test(max(int(as_extreme) / len(orders), 1 / distinct), distinct)
 
 
 def _surprise(p: np.ndarray | float, weight: float) -> np.ndarray:

@@ -7,12 +7,11 @@ import numpy as np
 
 from ml.exams import SECTORS
 from ml.lines import MIN_FOR_SLOPE, fit_lines
-from ml.oct.analysis import OctSeries
-from ml.oct.sectors import NAMES
-from ml.verdict.anatomy import DISC_NAMES, FIELD_NAMES, anatomy
+from ml.verdict.anatomy import FIELD_NAMES, anatomy
 from ml.verdict.course import RELIABLE_DB, Course
 from ml.verdict.rates import sector_slopes
 from ml.verdict.results import Alert
+from ml.verdict.thickness import Thickness
 from ml.verdict.wording import listed
 
 
@@ -33,12 +32,9 @@ def is_diffuse(course: Course) -> bool:
     members = members[:, members.sum(axis=0) >= 3]
     slopes = fit_lines(years, db).slope
     overall = float(np.median(slopes))
-    relative = db @ members / members.sum(axis=0) - np.median(db, axis=1, keepdims=True)
-    local = fit_lines(years, relative)
-    # The medians need not average zero, and that offset counts as noise.
-    error = np.sqrt(local.error**2 + len(years) * relative.mean(axis=0) ** 2 / (local.freedom * local.spread))
-    stands_out = (local.slope < 0.6 * overall) & (local.slope < -2.5 * error)
-    spared = (local.slope > -0.75 * overall) & (local.slope > 2.5 * error)
+    local = fit_lines(years, db @ members / members.sum(axis=0) - np.median(db, axis=1, keepdims=True))
+    stands_out = (local.slope < 0.6 * overall) & (local.slope < -2.5 * local.error)
+    spared = (local.slope > -0.75 * overall) & (local.slope > 2.5 * local.error)
     return overall < min(-0.2, 0.7 * float(slopes.mean())) and not stands_out.any() and not spared.any()
 
 
@@ -59,6 +55,8 @@ def field_place(course: Course, warnings: Sequence[Alert]) -> Place:
         warned = {alert.kind for alert in warnings}
         if "vertical_midline" in warned:
             return Place("field on one side of the vertical midline")
+        if course.series.kind.grid == "10-2":  # one macular defect can fill it
+            return Place("central field", ("t",))
         return Place("whole field", diffuse="sudden_drop" not in warned)
     seen = np.flatnonzero(found.seen)
     sectors = _worst(
@@ -68,12 +66,18 @@ def field_place(course: Course, warnings: Sequence[Alert]) -> Place:
     return Place(f"{listed([FIELD_NAMES[name] for name in sectors])} field", sectors)
 
 
-def rnfl_place(scans: OctSeries) -> Place:
-    """The part of the nerve fibre layer that thins fastest beyond ageing."""
-    trends = {name: trend for name, trend in scans.trends.items() if name != "g"}
-    if not trends:
-        return Place("nerve fibre layer")
-    beyond = {name: trend.um_a_year - trend.ageing_um_a_year for name, trend in trends.items()}
-    regions = _worst(beyond, {name: 4 * beyond[name] / (t.high - t.low) for name, t in trends.items()})
-    phrase = f"{listed([DISC_NAMES.get(name, NAMES[name]) for name in regions])} nerve fibre layer"
-    return Place(phrase, tuple(name for name in regions if name in SECTORS))
+def thickness_place(thickness: Thickness) -> Place:
+    """The part of an OCT layer that thins fastest beyond ageing."""
+    layer, lines = thickness.layer, thickness.lines
+    columns = {
+        name: i for i, name in enumerate(thickness.regions) if name != "g" and np.isfinite(lines.slope[i])
+    }
+    if not columns:
+        return Place(layer.tissue)
+    beyond = lines.slope - thickness.ageing_um
+    z = 2 * beyond / lines.margin
+    regions = _worst(
+        {name: beyond[i] for name, i in columns.items()}, {name: z[i] for name, i in columns.items()}
+    )
+    phrase = f"{listed([layer.region_names[name] for name in regions])} {layer.tissue}"
+    return Place(phrase, tuple(name for name in regions if layer.disc_sectors and name in SECTORS))

@@ -9,11 +9,12 @@ import numpy as np
 
 from ml.exams import SECTORS, years_from_first
 from ml.fields.analysis import SeriesResult
+from ml.fields.trend import one_scale
 from ml.lines import MIN_FOR_SLOPE, fit_lines
-from ml.oct.analysis import OctSeries
 from ml.verdict.anatomy import DISC_NAMES, FIELD_NAMES, anatomy
 from ml.verdict.course import RAW_AGEING_DB, Course
 from ml.verdict.results import Rate, SectorRates
+from ml.verdict.thickness import Thickness
 
 
 def rate_of(
@@ -67,24 +68,24 @@ def field_rate(series: SeriesResult, start: dt.date, end: dt.date) -> Rate | Non
     """The MD trend between the days; without norms, that of mean sensitivity less ageing."""
     if (trend := series.md_trend) is None:
         return None
-    md = trend.values if series.norms else trend.values - RAW_AGEING_DB * years_from_first(trend.dates)
-    return Readings("field", "dB", series.kind.label, trend.dates, md, np.array(trend.by_device)).rate(
-        start, end
-    )
+    years = years_from_first(trend.dates)
+    shift, groups = one_scale(years, trend.values, np.array(trend.by_device), "dB")
+    md = trend.values - shift if series.norms else trend.values - shift - RAW_AGEING_DB * years
+    return Readings("field", "dB", series.kind.label, trend.dates, md, groups).rate(start, end)
 
 
-def rnfl_rate(
-    series: OctSeries, region: str, start: dt.date = dt.date.min, end: dt.date = dt.date.max
+def thickness_rate(
+    thickness: Thickness, region: str, start: dt.date = dt.date.min, end: dt.date = dt.date.max
 ) -> Rate | None:
-    """A region's rate between the days, as measured."""
-    if region not in series.regions:
+    """A region's rate between the days, as measured, with an offset for each device."""
+    if region not in thickness.regions:
         return None
-    dates, um = [scan.date for scan in series.scans], series.um[:, series.regions.index(region)]
-    return Readings("rnfl", "µm", rnfl_label(series), dates, um).rate(start, end)
-
-
-def rnfl_label(series: OctSeries) -> str:
-    return f"{series.device} RNFL".strip()
+    column, measure, lines = thickness.regions.index(region), thickness.layer.measure, thickness.lines
+    um, dates = thickness.um[:, column], thickness.dates
+    if start <= dates[0] and dates[-1] <= end and np.isfinite(um).all():  # that line is already fitted
+        slope, margin = float(lines.slope[column]), float(lines.margin[column])
+        return rate_of(slope, margin, measure, "µm", thickness.label, dates)
+    return Readings(measure, "µm", thickness.label, dates, um, thickness.groups).rate(start, end)
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,7 +107,7 @@ def sector_slopes(course: Course) -> SectorSlopes | None:
     return SectorSlopes(lines.slope, lines.error, lines.margin, members.any(axis=0))
 
 
-def sector_rates(course: Course | None, scans: OctSeries | None) -> tuple[SectorRates, ...]:
+def sector_rates(course: Course | None, rnfl: Thickness | None) -> tuple[SectorRates, ...]:
     """The field's and the RNFL's rate in each of the six sectors, whatever is missing."""
     slopes = sector_slopes(course) if course else None
     rows = []
@@ -128,8 +129,8 @@ def sector_rates(course: Course | None, scans: OctSeries | None) -> tuple[Sector
                 field=rate,
                 field_at_floor=at_floor,
                 deviation_db=deviation,
-                rnfl=rnfl_rate(scans, name) if scans else None,
-                thickness_um=scans.scans[-1].means_um.get(name) if scans else None,
+                rnfl=thickness_rate(rnfl, name) if rnfl else None,
+                thickness_um=rnfl.scans[-1].means_um.get(name) if rnfl else None,
             )
         )
     return tuple(rows)

@@ -9,6 +9,15 @@ from ml.fields.method import signed
 State = Literal["progressing", "suspect", "no_change", "too_early"]
 # What the state rests on. Every value but "tested" explains a "too_early".
 Basis = Literal["tested", "no_tests", "few_tests", "not_ruled_out", "floor", "operation"]
+Use = Literal[
+    "counted",  # in a series of the verdict
+    "earlier",  # before the newest baseline
+    "replaced",  # its series was given up years ago
+    "repeated",  # another test of that day stands for it
+    "excluded",  # by a clinician
+    "unusable",  # unreliable, or of a kind that cannot be analysed
+    "unmeasured",  # a sound scan with nothing that the verdict follows
+]
 
 STATE_LABELS: dict[str, str] = {
     "progressing": "Progressing",
@@ -20,7 +29,7 @@ STATE_LABELS: dict[str, str] = {
 
 @dataclass(frozen=True, kw_only=True)
 class Rate:
-    """Change a year with its 95% interval. Fields are net of normal ageing; RNFL is as measured."""
+    """Change a year with its 95% interval. Fields are net of normal ageing; OCT is as measured."""
 
     per_year: float
     low: float
@@ -48,6 +57,35 @@ class Alert:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Drop:
+    """A recent test that lies far below what earlier ones predict, and that the newest has not made good."""
+
+    measure: str
+    series: str
+    key: int | None  # the first exam that shows it
+    date: dt.date
+    where: str  # "average RNFL", "upper arcuate field", "MD"
+    expected: float
+    found: float
+    unit: Literal["dB", "µm"]
+    confirmed: bool  # a later test shows it too
+    across_kinds: bool  # predicted from another kind of field, or another OCT device
+    text: str  # one sentence, without advice
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExamUse:
+    """What the analysis did with one exam."""
+
+    key: int | None
+    kind: str
+    date: dt.date
+    use: Use
+    reason: str = ""  # why it is not counted
+    uncompared: str = ""  # why the newest test of a counted series could be held against no earlier one
+
+
+@dataclass(frozen=True, kw_only=True)
 class Evidence:
     """One current series' part in the verdict."""
 
@@ -69,11 +107,11 @@ class Verdict:
     change_p: float | None = None  # for this one look; None until some series has three tests
     where: str = ""  # a phrase such as "upper arcuate field"; empty unless progressing or suspect
     where_sectors: tuple[str, ...] = ()  # of `ml.exams.SECTORS`, worst first
-    rate: Rate | None = None  # of the leading field series, or of the RNFL when there is none
+    rate: Rate | None = None  # of the leading series: of fields, or of OCT when there are none
     earlier_rate: Rate | None = None  # of the period before the newest baseline
     newest: dt.date | None = None  # the date of the newest evidence
     visits: int = 0  # tests in the longest current series
-    md_db: float | None = None  # the newest usable field's, whatever its period
+    md_db: float | None = None  # the newest of the field series in use, if that kind has one
     diffuse: bool = False  # the loss is even across the field, as with cataract
     oct_only: bool = False
     warnings: tuple[Alert, ...] = ()

@@ -9,11 +9,11 @@ from ml.exams import SECTORS, years_between
 from ml.fields.method import MIN_FIELDS
 from ml.fields.retest import noise_db
 from ml.lines import fit_lines
-from ml.oct.analysis import OctSeries
 from ml.verdict.anatomy import FIELD_NAMES, anatomy
 from ml.verdict.course import RELIABLE_DB, Course
 from ml.verdict.permutation import LONG_SERIES
 from ml.verdict.results import Rate
+from ml.verdict.thickness import Thickness
 from ml.verdict.wording import listed
 
 STALE_YEARS = 2.0
@@ -81,9 +81,10 @@ def why_field_loss_is_possible(course: Course, rate: Rate | None, established: b
     return ""
 
 
-def thinning_ruled_out(scans: OctSeries) -> bool:
-    """Whether every region's interval excludes thinning well beyond ageing."""
-    return "g" in scans.trends and all(
-        trend.low - trend.ageing_um_a_year > RULED_OUT_UM * (1 if region == "g" else 2)
-        for region, trend in scans.trends.items()
+def thinning_ruled_out(thickness: Thickness) -> bool:
+    """Whether the mean's interval, and every region's that has one, excludes thinning well beyond ageing."""
+    fastest = thickness.lines.slope - thickness.lines.margin - thickness.ageing_um
+    known = {region: um for region, um in zip(thickness.regions, fastest, strict=True) if np.isfinite(um)}
+    return "g" in known and all(
+        um > RULED_OUT_UM * (1 if region == "g" else 2) for region, um in known.items()
     )

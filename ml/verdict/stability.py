@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from ml.exams import years_between
 from ml.fields.method import MIN_FIELDS, p_text
 from ml.verdict.looks import SINGLE_LOOK
+from ml.verdict.measures.pooling import pooled_tests
 from ml.verdict.measures.protocol import MeasuredSeries
 from ml.verdict.results import Basis
 from ml.verdict.ruling_out import STALE_YEARS
@@ -24,7 +25,10 @@ def doubt(
     """Why `no_change` cannot be said, or None if it can."""
     if not counted:
         return Doubt("no_tests", "There is no usable field or scan in this period.")
-    fields = [series for series in counted if series.measure.of_vision]
+    covering = [series for series in counted if series.measure.can_rule_out]
+    if not covering:
+        return Doubt("few_tests", "There are no fields or RNFL scans, and other scans cannot rule out loss.")
+    fields = [series for series in covering if series.measure.of_vision]
     if fields and all(series.at_floor for series in fields):
         return Doubt("floor", "The field is at the floor, where further loss cannot be measured.")
     if spanned := [day for day in operations if day >= min(series.dates[0] for series in counted)]:
@@ -32,18 +36,18 @@ def doubt(
             "operation",
             f"Nobody has yet decided whether the operation of {max(spanned):%d %b %Y} needs new baselines.",
         )
-    if all(series.at_floor for series in counted):
+    if all(series.at_floor for series in covering):
         return Doubt(
             "floor", "There are no fields, and the RNFL is at the floor, where loss cannot be measured."
         )
 
-    deciding, newest = fields or counted, max(series.dates[-1] for series in counted)
+    deciding, newest = fields or covering, max(series.dates[-1] for series in counted)
     if not any(_is_established(series, newest) for series in deciding):
         return _too_few(deciding)
     for series in deciding:
         if why := series.why_loss_is_possible(_is_established(series, newest), newest):
             return Doubt("not_ruled_out", why)
-    if (p := min(change_p or 1.0, *(series.p for series in counted))) < SINGLE_LOOK:
+    if (p := min(change_p or 1.0, *(test.p for test in pooled_tests(counted)))) < SINGLE_LOOK:
         return Doubt(
             "not_ruled_out", f"There is a hint of decline ({p_text(p)}) that further tests must settle."
         )

@@ -7,22 +7,24 @@ from ml.fields.series import STUDY_KIND
 from ml.verdict import looks
 from ml.verdict.course import Course
 from ml.verdict.field_change import field_test
+from ml.verdict.field_drop import History, field_drop, is_predicted
 from ml.verdict.measures.protocol import Measure, MeasuredSeries, Sources
 from ml.verdict.permutation import Test
 from ml.verdict.place import Place, field_place
 from ml.verdict.rates import field_rate, sector_slopes
-from ml.verdict.results import Alert, Rate
+from ml.verdict.results import Alert, Drop, Rate
 from ml.verdict.ruling_out import why_field_loss_is_possible
 from ml.verdict.wording import count_of
 
 
 class FieldSeries(MeasuredSeries):
-    def __init__(self, course: Course) -> None:
+    def __init__(self, course: Course, history: History) -> None:
         series = course.series
         self.course = course
+        self.history = history
         self.measure = FIELD
         self.label = series.kind.label
-        self.dates = sorted(field.date for field in series.fields + series.indices_only)
+        self.exams = series.tests
         self.current = series.current
         self.at_floor = course.at_floor
 
@@ -31,6 +33,16 @@ class FieldSeries(MeasuredSeries):
 
     def test_change(self) -> Test | None:
         return field_test(self.course)
+
+    def find_drop(self) -> Drop | None:
+        return field_drop(self.course.series, self.history)
+
+    def why_uncompared(self) -> str:
+        return (
+            ""
+            if is_predicted(self.course.series, self.history)
+            else "No earlier field can be compared with it."
+        )
 
     def is_fast(self) -> bool:
         if (rate := self.evidence.rate) is None:
@@ -70,9 +82,15 @@ class FieldSeries(MeasuredSeries):
 
 
 def _find_series(sources: Sources) -> list[FieldSeries]:
-    return [FieldSeries(course) for course in sources.courses]
+    return [FieldSeries(course, sources.history) for course in sources.courses]
 
 
 FIELD = Measure(
-    name="field", title="Field", noun="field", unit="dB", of_vision=True, find_series=_find_series
+    name="field",
+    title="Field",
+    noun="field",
+    unit="dB",
+    of_vision=True,
+    can_rule_out=True,
+    find_series=_find_series,
 )

@@ -7,19 +7,24 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
-from ml.oct.analysis import OctAnalysis
+from ml.exams import Exam, EyeRecord
 from ml.verdict.course import Course
+from ml.verdict.field_drop import History
 from ml.verdict.permutation import Test
 from ml.verdict.place import Place
-from ml.verdict.results import Alert, Evidence, Rate
+from ml.verdict.results import Alert, Drop, Evidence, Rate
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Sources:
-    """The eye's exams, already sorted into series."""
+    """The eye's record, with its fields already sorted into series."""
 
+    record: EyeRecord
     courses: Sequence[Course]
-    oct: OctAnalysis
+
+    @cached_property
+    def history(self) -> History:
+        return History([course.series for course in self.courses])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,6 +36,7 @@ class Measure:
     noun: str  # one test of it: "field" or "scan"
     unit: Literal["dB", "µm"]
     of_vision: bool  # not of structure. Where an eye has such tests, only they can rule out loss
+    can_rule_out: bool = False  # it covers enough of the eye to do so. The others can only raise concern
     find_series: Callable[[Sources], Sequence["MeasuredSeries"]]  # the newest baseline period's first
 
 
@@ -39,7 +45,7 @@ class MeasuredSeries(ABC):
 
     measure: Measure
     label: str  # such as "24-2 SITA" or "Spectralis RNFL"
-    dates: Sequence[dt.date]  # in order, and never empty
+    exams: Sequence[Exam]  # one a day, in order, and never empty
     current: bool  # in the newest baseline period
     at_floor: bool
 
@@ -52,6 +58,10 @@ class MeasuredSeries(ABC):
         """The test of decline beyond noise and ageing. None under three tests."""
 
     @abstractmethod
+    def find_drop(self) -> Drop | None:
+        """A recent test that lies far below what earlier ones predict."""
+
+    @abstractmethod
     def is_fast(self) -> bool:
         """Whether its rate, if real, is too fast to wait for more tests."""
 
@@ -59,12 +69,17 @@ class MeasuredSeries(ABC):
     def place(self, warnings: Sequence[Alert]) -> Place:
         """Where it declines most."""
 
-    @abstractmethod
     def why_loss_is_possible(self, established: bool, newest: dt.date) -> str:
         """Why it keeps the eye from `no_change`, or "".
 
         `established`: it is long and recent enough to rule out loss. `newest` dates the eye's last test.
+        Only a measure that `can_rule_out` loss is asked.
         """
+        return f"The {self.label} series cannot rule out loss."
+
+    def why_uncompared(self) -> str:
+        """Why its newest test could be held against no earlier one, or ""."""
+        return ""
 
     @abstractmethod
     def counted(self) -> str:
@@ -78,6 +93,14 @@ class MeasuredSeries(ABC):
         """Sentences to show under the verdict."""
         floor = f"The {self.label} series is at its floor, so its rate understates any loss."
         return [floor] if self.at_floor else []
+
+    @cached_property
+    def dates(self) -> list[dt.date]:
+        return [exam.date for exam in self.exams]
+
+    @cached_property
+    def drop(self) -> Drop | None:
+        return self.find_drop()
 
     @cached_property
     def test(self) -> Test | None:

@@ -72,7 +72,7 @@ def test_a_disc_without_deviations_claims_nothing_of_the_field(shown, fields):
     found = captions(shown(tests + scans(tests[-1:])))
     assert list(found) == ["Greyscale", "Change from baseline", "RNFL sectors"]
     assert "size V" in found["Greyscale"]
-    assert found["Change from baseline"] == "Only for 24-2 fields of size III"
+    assert found["Change from baseline"] == "Likely progression"
 
 
 def test_old_evidence_is_dated_and_no_recall_lies_in_the_past(shown, fields):

@@ -146,7 +146,7 @@ def test_a_later_field_cannot_change_an_earlier_floor(field):
 @pytest.mark.parametrize("slope", [0, -1])
 def test_an_offset_between_typed_values_and_ours_is_no_slope(field, printed, slope):
     typed = [field(y, device=Printed(md=-3 + slope * y, vfi=95), **NO_POINTS) for y in range(3)]
-    full = [field(y, -6 + slope * y, device=printed and Printed(md=-3 + slope * y)) for y in range(3, 6)]
+    full = [field(y, -4.4 + slope * y, device=printed and Printed(md=-3 + slope * y)) for y in range(3, 6)]
     series = analyse([*typed, *full]).main
     assert series.md_trend.slope == pytest.approx(slope, abs=0.01)
     assert series.md_trend.by_device == (True,) * 3 + (bool(printed),) * 3
