@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -11,7 +11,7 @@ from clinic.intake import names
 from clinic.intake.batches import plain
 from clinic.intake.matching import DETAILS, Register, Tests, overlap
 from clinic.intake.models import Subject, Upload
-from clinic.readers.contents import Identity, Reading, Richness
+from clinic.readers.contents import Identity, Note, Reading, Richness
 from clinic.records.filing import Filing, version_of
 from clinic.records.models import Identifier, Version
 from clinic.records.revisions import chunks
@@ -24,11 +24,12 @@ class Claim:
     who: Identity
     richness: Richness
     readings: list[Reading] = field(default_factory=list)
+    notes: list[Note] = field(default_factory=list)
     listed: list[int] = field(default_factory=list)  # its rows, in a list of patients without tests
 
     @cached_property
     def subject(self) -> Subject:
-        rows = sorted({reading.row for reading in self.readings if reading.row})
+        rows = sorted({item.row for item in (*self.readings, *self.notes) if item.row})
         return subject_of(self.upload, self.who, rows=rows or self.listed, tests=len(self.readings) or 1)
 
     @cached_property
@@ -121,14 +122,19 @@ def _table_issuer(upload: Upload, claims: list[Claim]) -> str:
     return max(sorted(votes), key=votes.__getitem__, default=names.TABLE + upload.file.sha256[:12])
 
 
-def claims_in(upload: Upload, readings: list[Reading], richness: Richness, *, table: bool) -> list[Claim]:
+def claims_in(
+    upload: Upload, readings: list[Reading], richness: Richness, *, table: bool, notes: Sequence[Note] = ()
+) -> list[Claim]:
     """Sets `upload.issuer` if the file is a table whose patients have no birth dates."""
-    complete = _completed({reading.identity for reading in readings})
+    complete = _completed({item.identity for item in (*readings, *notes)})
     keys = {who: subject_of(upload, who).key for who in complete.values()}
     found: dict[object, Claim] = {}
     for reading in readings:
         who = complete[reading.identity]
         found.setdefault(keys[who], Claim(upload, who, richness)).readings.append(reading)
+    for note in notes:
+        who = complete[note.identity]
+        found.setdefault(keys[who], Claim(upload, who, richness)).notes.append(note)
     claims = list(found.values())
     if birthless := [
         claim for claim in claims if table and claim.who.patient_id and not claim.who.birth_date

@@ -12,7 +12,7 @@ from clinic.intake import names
 from clinic.intake.claims import Claim
 from clinic.intake.matching import DETAILS, Match, Record, Register
 from clinic.intake.models import Subject, Upload
-from clinic.records import corrections, patients
+from clinic.records import corrections, patients, table_notes
 from clinic.records.filing import file_versions
 from clinic.records.locks import filing_lock
 from clinic.records.models import Correction, Eye, Identifier
@@ -148,6 +148,12 @@ def _file(placed: dict[Claim, Record], bulk: bool) -> None:
             version.eye_id = eyes[claim.subject.owner.pk, reading.exam.eye]
             version.identifier_id = record.ids.get((claim.who.issuer, claim.who.patient_id))
     filed = iter(file_versions([version for claim in placed for version in claim.versions], bulk=bulk))
+    noted = [
+        (eyes[claim.subject.owner.pk, note.eye], note, claim.upload.pk)
+        for claim in placed
+        for note in claim.notes
+    ]
+    table_notes.file_notes(noted, bulk=bulk)
     gained: dict[Upload, list] = {}
     for claim in placed:
         own, subject = [next(filed) for _ in claim.readings], claim.subject

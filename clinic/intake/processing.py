@@ -129,7 +129,7 @@ def _read_contents(upload: Upload, data: bytes) -> Found:
     table = contents.readings[0].row is not None and not any(
         check(data) for check in (signatures.is_dicom, signatures.is_pdf, signatures.is_xml)
     )
-    found = claims.claims_in(upload, contents.readings, contents.richness, table=table)
+    found = claims.claims_in(upload, contents.readings, contents.richness, table=table, notes=contents.notes)
     return found, _note_problems(upload, contents.problems)
 
 

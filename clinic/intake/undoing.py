@@ -11,7 +11,7 @@ from clinic.intake.models import PLACED, Subject, Upload
 from clinic.jobs import queueing, running
 from clinic.jobs.models import Job
 from clinic.readers.contents import Richness
-from clinic.records import merging, settling
+from clinic.records import merging, settling, table_notes
 from clinic.records.locks import filing_lock
 from clinic.records.models import Correction, Exam, Eye, Identifier, Patient, Source, Version
 from clinic.records.revisions import chunks
@@ -59,7 +59,9 @@ def _withdraw(upload: Upload) -> bool:
             stored = settling.stored_versions(list(Exam.objects.filter(pk__in=ids)))
             leaving = [version for version in stored if version.upload == upload.pk]
             settling.settle(leaving=leaving, bulk=len(exam_ids) > AT_ONCE)
-    return bool(exam_ids)
+    with filing_lock():
+        had_notes = table_notes.withdraw(upload.pk)
+    return bool(exam_ids) or had_notes
 
 
 def _in_use(ids: Sequence[int]) -> set[int]:

@@ -50,6 +50,18 @@ class Reading:
 
 
 @dataclass(frozen=True, slots=True)
+class Note:
+    """What a row of an exam table says of the eye besides its tests."""
+
+    identity: Identity
+    eye: Side
+    date: dt.date
+    row: int
+    measurements: dict[str, float]  # by kind: "pressure", "acuity" as logMAR...
+    details: dict[str, str | int]  # "diagnosis", "other_disease", "target_pressure"
+
+
+@dataclass(frozen=True, slots=True)
 class Problem:
     """Why one part of a file was skipped. The message names the column and the value."""
 
@@ -79,5 +91,6 @@ class Contents:
     format: str  # a stable short name, such as "dicom-opv" or "exam-table"
     richness: Richness
     readings: list[Reading] = field(default_factory=list)
+    notes: list[Note] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
     loose: Loose | None = None

@@ -5,27 +5,28 @@ import datetime as dt
 import io
 import re
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import lru_cache
 from operator import itemgetter
 from typing import Any
 
 import numpy as np
 
-from clinic.readers import cells, dates, oct_quality, perimetry
+from clinic.readers import cells, clinical_cells, dates, perimetry
 from clinic.readers.cells import BadValue
-from clinic.readers.contents import Contents, Identity, Reading, Refused, Richness
+from clinic.readers.contents import Contents, Identity, Note, Problem, Reading, Refused, Richness
+from clinic.readers.table_scans import RNFL_COLUMNS, SCAN_COLUMNS, scans_in
 from clinic.readers.tables import Row, Table
-from ml.exams import DAYS_A_YEAR, MAX_AGE, SECTORS, Field, RnflScan
+from ml.exams import DAYS_A_YEAR, MAX_AGE, Exam, Field, Printed, RnflScan, Side
 from ml.fields.grids import GRIDS, blind_spot
 
-RNFL_COLUMNS = [f"rnfl_{sector}" for sector in ("g", *SECTORS)]
 RATES = ("false_positives", "false_negatives", "fixation_losses")
 COLUMNS = [
     *("patient", "eye", "date", "time", "age", "birth_date", "pattern", "strategy", "stimulus", "instrument"),
     *("duration", *RATES),
 ]
-MAX_RNFL_UM = 400
 ALIASES = {
+    **clinical_cells.ALIASES,
     "id": "patient",
     **dict(zip(("fpr", "fnr", "fl"), RATES, strict=True)),  # visualFields
     **dict(zip(("sfp", "sfn", "sfl"), RATES, strict=True)),  # its version 0
@@ -48,7 +49,6 @@ ALIASES = {
     "test_strategy": "strategy",
     "oct_device": "rnfl_device",
 }
-OCT_DEVICES = ("Spectralis", "Cirrus", "Topcon")
 _OTHER_DECIBELS = re.compile(r"(?i)matrix|\bfdt\b|medmont|henson|oculus|kowa|\bmaia\b")
 _COLOURED = re.compile(r"(?i)swap|blue")
 _POINT = re.compile(r"(s|l|sens)_?0*([1-9]\d{0,2})")
@@ -61,7 +61,7 @@ UWHVF_BASELINE = dt.date(2000, 1, 1)  # the set has intervals but no dates
 def is_header(keys: set[str]) -> bool:
     """Whether these columns are meant as an exam table, so that one that lacks a column is told which."""
     named = len(keys & {"patient", "eye", "date"})
-    return named == 3 or (named > 0 and any(_POINT.fullmatch(key) or key in RNFL_COLUMNS for key in keys))
+    return named == 3 or (named > 0 and any(_POINT.fullmatch(key) or key in SCAN_COLUMNS for key in keys))
 
 
 @lru_cache(maxsize=200)
@@ -96,7 +96,10 @@ class _Reader:
         self.prefix = next((prefix for prefix in _FORMATS if any(m[1] == prefix for m in found)), "s")
         numbered = {int(match[2]): match[0] for match in found if match[1] == self.prefix}
         self.points = [numbered[n] for n in sorted(numbered)]
-        self.has_rnfl = any(key in table.columns for key in RNFL_COLUMNS)
+        self.has_scans = any(key in table.columns for key in SCAN_COLUMNS)
+        self.has_notes = any(key in table.columns for key in clinical_cells.COLUMNS)
+        self.notes: list[Note] = []
+        self.unread_notes: list[Problem] = []
         self.nominal_dates = "date" not in table.columns and "time_from_baseline" in table.columns
         self._check_header(numbered)
         self.point_cells = itemgetter(*(table.columns[key] for key in self.points)) if self.points else None
@@ -114,9 +117,9 @@ class _Reader:
         for key in ("patient", "eye") if self.nominal_dates else ("patient", "eye", "date"):
             if key not in columns:
                 raise Refused(f"{header} has no {key} column.")
-        if not numbered and not self.has_rnfl:
+        if not (numbered or self.has_scans or "md" in columns):
             raise Refused(
-                f"{header} has neither thresholds (s1 to s54) nor RNFL columns (rnfl_g...). "
+                f"{header} has neither thresholds (s1 to s54), an md column nor OCT columns (rnfl_g...). "
                 "A table of pressures or treatments goes in under “Import pressures and treatments”."
             )
         if "age" not in columns and "birth_date" not in columns:
@@ -132,7 +135,7 @@ class _Reader:
                 fits = ", ".join(f"{n} for a {name}" for n, name in _PATTERN_BY_COUNT.items())
                 gap = f" and lacks {lacking[0]}" if lacking else ""
                 raise Refused(f"{header} has {len(numbered)} threshold columns{gap}. There must be {fits}.")
-        self.table.forbid_repeats([*COLUMNS, *RNFL_COLUMNS, *self.points])
+        self.table.forbid_repeats([*COLUMNS, *SCAN_COLUMNS, *clinical_cells.COLUMNS, "md", *self.points])
 
     def _date(self, row: Row) -> dt.date:
         if self.nominal_dates:
@@ -194,14 +197,36 @@ class _Reader:
             "time": row.time(),
             "age": age if stated is None else stated,
         }
-        readings = []
+        exams: list[Exam] = []
         if points := self._thresholds(row):
-            readings.append(Reading(identity, self._field(row, visit, *points), row.line))
-        if self.has_rnfl and (scan := _scan(row, visit)):
-            readings.append(Reading(identity, scan, row.line))
-        if not readings:
-            raise BadValue("the row has neither thresholds nor RNFL values")
-        return readings
+            exams.append(self._field(row, visit, *points))
+        elif row.filled("md"):
+            exams.append(self._field_of_indices(row, visit))
+        if self.has_scans:
+            exams += scans_in(row, visit)
+        noted = self.has_notes and self._note(row, identity, visit["eye"], day)
+        if not (exams or noted):
+            raise BadValue("the row has neither thresholds, an MD nor OCT values")
+        return [Reading(identity, exam, row.line) for exam in exams]
+
+    def _note(self, row: Row, identity: Identity, eye: Side, day: dt.date) -> bool:
+        """Keep the row's pressure and the like, and say whether it had any. A bad one spares its tests."""
+        try:
+            measurements, details = clinical_cells.measurements_in(row), clinical_cells.details_in(row)
+        except BadValue as why:
+            message = f"its pressure, acuity and other clinical values were not read: {why}"
+            self.unread_notes.append(Problem(message, row.line, identity.patient_id))
+            return True
+        if measurements or details:
+            self.notes.append(Note(identity, eye, day, row.line, measurements, details))
+        return bool(measurements or details)
+
+    def _field_of_indices(self, row: Row, visit: dict[str, Any]) -> Field:
+        printed = Printed(
+            md=row.number("md", -40, 35), psd=row.number("psd", 0, 25), vfi=row.number("vfi", 0, 100)
+        )
+        field = self._field(row, visit, row.value("pattern", _pattern) or "24-2", np.empty(0))
+        return replace(field, xy=np.empty((0, 2)), device=printed)
 
     def _field(self, row: Row, visit: dict[str, Any], pattern: str, db: np.ndarray) -> Field:
         stated = tuple(map(row.text, self.settings))
@@ -231,23 +256,16 @@ def _stated(row: Row, column: str) -> str:
     return "" if text.lower() in cells.MISSING else text
 
 
-def _scan(row: Row, visit: dict[str, Any]) -> RnflScan | None:
-    sectors = {key[5:]: um for key in RNFL_COLUMNS if (um := row.number(key, 0, MAX_RNFL_UM)) is not None}
-    if not sectors:
-        return None
-    device = _stated(row, "rnfl_device")
-    named = (device or row.text("instrument")).lower()
-    device = next((name for name in OCT_DEVICES if name.lower() in named), device)
-    circle, unusable = row.number("rnfl_circle", 1, 10), oct_quality.typed(sectors.get("g"), sectors.values())
-    return RnflScan(**visit, device=device, circle_mm=circle, sectors_um=sectors, unusable=unusable)
-
-
 def read(table: Table) -> Contents:
     reader = _Reader(table)
     rows, problems = table.parse(reader)
     readings = [reading for row in rows for reading in row]
     return Contents(
-        format=_FORMATS[reader.prefix], richness=Richness.TABLE, readings=readings, problems=problems
+        format=_FORMATS[reader.prefix],
+        richness=Richness.TABLE,
+        readings=readings,
+        notes=reader.notes,
+        problems=sorted(problems + reader.unread_notes, key=lambda problem: problem.row or 0),
     )
 
 

@@ -14,6 +14,7 @@ from django.utils.html import format_html
 
 from clinic.accounts import audit
 from clinic.accounts.roles import person_of
+from clinic.readers import clinical_cells
 from clinic.readers.contents import Identity
 from clinic.records import clinical, patients, search
 from clinic.records.editing import Conflict, editing
@@ -166,19 +167,19 @@ class EyeForm(forms.ModelForm):
     target_pressure = forms.IntegerField(
         label="Target pressure (mmHg)",
         required=False,
-        min_value=clinical.TARGET_LIMITS[0],
-        max_value=clinical.TARGET_LIMITS[1],
+        min_value=clinical_cells.TARGET_LIMITS[0],
+        max_value=clinical_cells.TARGET_LIMITS[1],
     )
 
     def clean_other_disease(self) -> str:
-        return clinical.stated(self.cleaned_data["other_disease"])
+        return clinical_cells.stated(self.cleaned_data["other_disease"])
 
 
 @admin.register(Eye)
 class EyeAdmin(RecordAdmin):
     to_patient = "patient__"
     form = EyeForm
-    fields = ["whose", "side", *clinical.DETAILS]
+    fields = ["whose", "side", *clinical_cells.DETAILS]
     readonly_fields = ["whose", "side"]
     list_display = ["__str__", "whose", "diagnosis", "target_pressure"]
     list_filter = ["side"]

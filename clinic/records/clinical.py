@@ -6,28 +6,11 @@ from collections.abc import Mapping
 from django.contrib.admin.utils import label_for_field
 
 from clinic.accounts.models import User
-from clinic.readers import cells
-from clinic.records import acuity
 from clinic.records.editing import Conflict, editing
 from clinic.records.models import Eye, Measurement, Treatment
 from clinic.records.patients import fold
 from clinic.records.tags import number, signed
-
-# Wide enough for any eye, narrow enough to catch a wrong unit or a slipped decimal point.
-LIMITS: dict[str, tuple[float, float]] = {
-    "pressure": (0, 90),
-    "acuity": (acuity.BEST, acuity.WORST),
-    "refraction": (-40, 30),
-    "axial_length": (14, 40),
-    "corneal_thickness": (250, 1000),
-}
-TARGET_LIMITS = (4, 40)
-DETAILS = ("diagnosis", "other_disease", "target_pressure")
-
-
-def stated(text: str) -> str:
-    """The text, or nothing if it only says "none", which under other disease must not count as one."""
-    return "" if text.strip().lower() in {*cells.MISSING, "no", "nil", "0", "false"} else text.strip()
+from ml import acuity
 
 
 def shown(measurement: Measurement) -> str:

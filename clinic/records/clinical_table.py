@@ -3,33 +3,26 @@
 import datetime as dt
 from collections import defaultdict
 from dataclasses import dataclass, field
-from functools import partial
 
 from django.db import transaction
 
 from clinic.accounts import audit
 from clinic.accounts.models import User
+from clinic.readers import clinical_cells
 from clinic.readers.cells import BadValue
 from clinic.readers.contents import DateOrder, Identity, Problem, Refused
 from clinic.readers.tables import Row, open_table
-from clinic.records import acuity, clinical, lookup, revisions
+from clinic.records import clinical, lookup, revisions
 from clinic.records.models import Eye, Measurement, Patient, Treatment
 from clinic.records.patients import fold
 
 ALIASES = {
-    **dict.fromkeys(("iop", "iop_mmhg", "pressure_mmhg", "intraocular_pressure"), "pressure"),
-    **dict.fromkeys(("va", "bcva", "visual_acuity"), "acuity"),
-    **dict.fromkeys(("logmar", "va_logmar"), "acuity_logmar"),
-    **dict.fromkeys(("se", "spherical_equivalent"), "refraction"),
-    **dict.fromkeys(("al", "axial_length_mm"), "axial_length"),
-    **dict.fromkeys(("cct", "pachymetry", "central_corneal_thickness"), "corneal_thickness"),
-    **dict.fromkeys(("target", "target_iop"), "target_pressure"),
+    **clinical_cells.ALIASES,
     **dict.fromkeys(("medication", "medications"), "drops"),
     **dict.fromkeys(("stop_date", "date_stopped"), "stopped"),
     "surgery": "operation",
 }
-ACUITIES = ("acuity", "acuity_logmar", "acuity_decimal")
-COLUMNS = tuple(dict.fromkeys((*clinical.LIMITS, *ACUITIES, *clinical.DETAILS, *Treatment.Kind.values)))
+COLUMNS = (*clinical_cells.COLUMNS, *Treatment.Kind.values)
 KNOWN = {*COLUMNS, *lookup.COLUMNS, "eye", "date", "stopped"}
 BOTH_EYES = ("ou", "both", "be", "both eyes")
 
@@ -43,7 +36,7 @@ class Entry:
     values: dict[str, float]
     treatments: list[tuple[str, str]]  # kind and name
     stopped: dt.date | None
-    details: dict[str, object]
+    details: dict[str, str | int]
 
 
 @dataclass
@@ -55,39 +48,21 @@ class Outcome:
     ignored_columns: list[str] = field(default_factory=list)
 
 
-def _text(row: Row, column: str) -> str:
-    text = " ".join(clinical.stated(row.text(column)).split())
-    if len(text) > 200 or not text.isprintable():
-        raise row.bad(column, "is not text of at most 200 characters")
-    return text
-
-
 def _entry(row: Row) -> Entry:
-    values = {}
-    for kind, limits in clinical.LIMITS.items():
-        if kind != "acuity" and (value := row.number(kind, *limits)) is not None:
-            values[kind] = value
-    for column in filter(row.filled, ACUITIES):
-        heading = row.table.heading(column).lower()
-        scale = next((name for name in ("logmar", "decimal") if name in heading), "")
-        values["acuity"] = row.value(column, partial(acuity.parse, scale=scale))
-    details: dict[str, object] = {n: text for n in ("diagnosis", "other_disease") if (text := _text(row, n))}
-    if target := row.number("target_pressure", *clinical.TARGET_LIMITS):
-        details["target_pressure"] = round(target)
     entry = Entry(
         line=row.line,
         who=lookup.named_in(row),
         sides=("OD", "OS") if row.text("eye").lower() in BOTH_EYES else (row.eye(),),
         date=row.date(),
-        values=values,
+        values=clinical_cells.measurements_in(row),
         treatments=[
             (kind, name.strip())
             for kind in Treatment.Kind.values
-            for name in _text(row, kind).split(";")
+            for name in clinical_cells.text_in(row, kind).split(";")
             if name.strip()
         ],
         stopped=row.date("stopped", "any") if row.filled("stopped") else None,
-        details=details,
+        details=clinical_cells.details_in(row),
     )
     if entry.stopped and entry.stopped < entry.date:
         raise row.bad("stopped", "is before the day on which the drops began")

@@ -218,6 +218,7 @@ class Measurement(models.Model):
     kind = models.CharField(max_length=20, choices=Kind)
     date = models.DateField()
     value = models.FloatField()
+    upload = models.PositiveBigIntegerField(null=True, editable=False, db_index=True)  # of an exam table
 
     class Meta:
         ordering = ["date", "pk"]

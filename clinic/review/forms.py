@@ -6,8 +6,7 @@ from django.db.models import Min
 from django.utils import timezone
 
 from clinic.accounts.models import User
-from clinic.readers import cells, limits
-from clinic.records import acuity, clinical
+from clinic.readers import acuity, cells, clinical_cells, limits
 from clinic.records.models import Eye, Measurement, Patient, Treatment
 from ml.exams import ANALYSED_KINDS
 from ml.verdict.results import STATE_LABELS
@@ -64,7 +63,7 @@ class MeasurementField(forms.CharField):
             number = acuity.parse(text, "logmar") if self.kind == "acuity" else cells.number(text)
         except cells.BadValue as why:
             raise forms.ValidationError(f"{cells.quoted(text)} {why}.") from None
-        low, high = clinical.LIMITS[self.kind]
+        low, high = clinical_cells.LIMITS[self.kind]
         if number is not None and not low <= number <= high:
             raise forms.ValidationError(f"Enter a value from {low:g} to {high:g}.")
         return number
@@ -183,8 +182,8 @@ class DetailsForm(Form):
     target_pressure = forms.IntegerField(
         label="Target pressure (mmHg)",
         required=False,
-        min_value=clinical.TARGET_LIMITS[0],
-        max_value=clinical.TARGET_LIMITS[1],
+        min_value=clinical_cells.TARGET_LIMITS[0],
+        max_value=clinical_cells.TARGET_LIMITS[1],
     )
     other_disease = forms.CharField(
         label="Other eye or brain disease that can change the field",
@@ -197,7 +196,7 @@ class DetailsForm(Form):
     seen_other_disease = forms.CharField(required=False, widget=forms.HiddenInput)
 
     def clean_other_disease(self) -> str:
-        return clinical.stated(self.cleaned_data["other_disease"])
+        return clinical_cells.stated(self.cleaned_data["other_disease"])
 
 
 class ClinicianForm(Form):

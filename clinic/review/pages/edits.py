@@ -13,6 +13,7 @@ from django.urls import reverse
 from clinic.accounts.models import Clinic
 from clinic.accounts.redirects import next_path
 from clinic.accounts.roles import CLINICIAN, TECHNICIAN, allow
+from clinic.readers import clinical_cells
 from clinic.readers.contents import Refused
 from clinic.records import baselines, clinical, exclusions
 from clinic.records.access import open_exam, open_eye, open_patient
@@ -194,10 +195,14 @@ def remove(request: HttpRequest, kind: str, pk: int) -> HttpResponse:
 @allow(CLINICIAN)
 def details(request: HttpRequest, pk: int) -> HttpResponse:
     eye = open_eye(request, pk, "eye details")
-    initial = {prefix + name: getattr(eye, name) for name in clinical.DETAILS for prefix in ("", "seen_")}
+    initial = {
+        prefix + name: getattr(eye, name) for name in clinical_cells.DETAILS for prefix in ("", "seen_")
+    }
 
     def store(data: dict[str, Any]) -> None:
-        wanted, seen = ({name: data[prefix + name] for name in clinical.DETAILS} for prefix in ("", "seen_"))
+        wanted, seen = (
+            {name: data[prefix + name] for name in clinical_cells.DETAILS} for prefix in ("", "seen_")
+        )
         clinical.set_details(eye, wanted, seen, request.user)
 
     form = forms.DetailsForm(_data(request), initial=initial)

@@ -5,11 +5,12 @@ from django.core.files.uploadedfile import SimpleUploadedFile
 from django.core.management import CommandError, call_command
 from django.urls import reverse
 
+from clinic.readers import acuity
 from clinic.readers.cells import BadValue
 from clinic.readers.contents import Refused
-from clinic.records import acuity
 from clinic.records.clinical_table import import_table
 from clinic.records.models import Eye, Measurement, Treatment
+from ml.acuity import text as acuity_text
 
 TABLE = """MRN;DOB;Eye;Date;IOP (mmHg);VA;CCT;Target IOP;Drops;Operation;Other disease;Notes
 007;25/03/1951;R;03/04/2020;24,5;6/12;531;18;Latanoprost;;none;
@@ -99,7 +100,7 @@ def test_acuity():
         3,
     ]
     assert (acuity.parse("0.5", "decimal"), acuity.parse("−0.1", "logmar")) == (0.3, -0.1)
-    assert acuity.text(acuity.parse("HM")) == "HM"
+    assert acuity_text(acuity.parse("HM")) == "HM"
     for text in ("6/0", "0/6", "20", "6/9/2020"):
         with pytest.raises(BadValue):
             acuity.parse(text, "logmar")

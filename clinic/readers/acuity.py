@@ -1,15 +1,13 @@
-"""Visual acuity, stored as logMAR."""
+"""Visual acuity as people write it, read as logMAR."""
 
 import math
 import re
 
 from clinic.readers import cells
+from ml.acuity import BEST, OFF_CHART, WORST
 
-# Stand-ins beyond the chart's end, so that these keep their order. They are shown as words again.
-OFF_CHART = {"CF": 2.1, "HM": 2.4, "PL": 2.7, "NPL": 3.0}
 _SPELLINGS = {"FC": "CF", "HMO": "HM", "LP": "PL", "POL": "PL", "NLP": "NPL"}
 _SNELLEN = re.compile(r"(\d{1,2}(?:\.\d)?) ?/ ?(\d{1,4}(?:\.\d+)?)(?: ?[+-] ?\d)?")
-BEST, WORST = -0.5, 3.0
 
 
 def parse(text: str, scale: str = "") -> float:
@@ -34,8 +32,3 @@ def parse(text: str, scale: str = "") -> float:
     if not BEST <= value <= WORST:
         raise cells.BadValue("is not a possible acuity")
     return round(value, 2)
-
-
-def text(logmar: float) -> str:
-    words = {value: word for word, value in OFF_CHART.items()}
-    return words.get(logmar) or f"{logmar:z.2f} logMAR".replace("-", "−")

@@ -1,0 +1,11 @@
+"""Visual acuity, held as logMAR."""
+
+# Stand-ins beyond the chart's end, so that these keep their order. They are shown as words again.
+OFF_CHART = {"CF": 2.1, "HM": 2.4, "PL": 2.7, "NPL": 3.0}
+BEST, WORST = -0.5, 3.0
+
+
+def text(logmar: float) -> str:
+    """Such as "0.18 logMAR" or "HM"."""
+    words = {value: word for word, value in OFF_CHART.items()}
+    return words.get(logmar) or f"{logmar:z.2f} logMAR".replace("-", "−")
