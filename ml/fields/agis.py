@@ -27,7 +27,7 @@ _NASAL_HALVES = np.array([UPPER & NASAL, ~UPPER & NASAL], dtype=float).T
 
 
 def scores(total_deviation_db: np.ndarray) -> np.ndarray:
-    """One whole number a field."""
+    """Each field's AGIS score, a whole number from 0 to 20."""
     depressed = total_deviation_db <= DEPRESSED_DB
     clustered = in_clusters(depressed, _NEIGHBOURS)
     deep = total_deviation_db <= DEPTHS_DB[:, None, None]
@@ -43,5 +43,5 @@ def scores(total_deviation_db: np.ndarray) -> np.ndarray:
 
 
 def progression(series_scores: list[float]) -> Method:
-    """The baseline is the first field."""
+    """Whether the AGIS score has worsened from the first field's."""
     return confirmed_change("agis", series_scores[0], series_scores[1:], WORSE_BY)

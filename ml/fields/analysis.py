@@ -88,7 +88,7 @@ def analyse_fields(record: EyeRecord, norms: Norms | None = None) -> FieldAnalys
 
 
 def analyse_split(split: Split, norms: Norms | None) -> FieldAnalysis:
-    """The same, for a caller that has already sorted the fields into series."""
+    """Analyse fields that are already sorted into series."""
     results: dict[Field, FieldResult] = {}
     analysed = []
     for series in split.series:
@@ -104,7 +104,7 @@ def analyse_split(split: Split, norms: Norms | None) -> FieldAnalysis:
 
 
 def analyse_field(field: Field, norms: Norms | None = None) -> FieldResult:
-    """One field by itself."""
+    """One field's maps and indices, apart from any series."""
     if not field.db.size or unmeasurable(field):
         return FieldResult(key=field.key, date=field.date, age=field.age)
     return field_results(build_series(kind_of(field), [field], norms))[0]

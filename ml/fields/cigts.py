@@ -13,8 +13,9 @@ _LEVELS = np.array(LEVELS)[:, None, None] + 1e-6  # 0.05 in single precision is 
 
 
 def scores(total_deviation_p: np.ndarray) -> np.ndarray:
-    """A point weighs 1 to 4 by its probability level, but no more than its second worst neighbour.
+    """Each field's CIGTS score, from 0 to 20.
 
+    A point weighs 1 to 4 by its probability level, but no more than its second worst neighbour.
     Equally: it earns 1 for each level that it and two of its neighbours reach.
     """
     reached = total_deviation_p <= _LEVELS
@@ -22,5 +23,5 @@ def scores(total_deviation_p: np.ndarray) -> np.ndarray:
 
 
 def progression(series_scores: list[float]) -> Method:
-    """The baseline is the mean of the first two fields."""
+    """Whether the CIGTS score has worsened from the mean of the first two fields'."""
     return confirmed_change("cigts", sum(series_scores[:2]) / 2, series_scores[2:], WORSE_BY)

@@ -87,7 +87,7 @@ def _duration_with_age(ages: np.ndarray, minutes: np.ndarray) -> tuple[np.ndarra
 
 
 def summarise(analyses: Iterable[tuple[int, FieldAnalysis]]) -> tuple[Cohort, list[Dot]]:
-    """Takes each eye's key and analysis, one at a time, and keeps no field's points."""
+    """Summarise a cohort from each eye's key and analysis, one at a time, keeping no field's points."""
     moments = np.zeros((len(MAPS), len(XY) + 1, len(XY) + 1))
     per_field, keys, answers, votes, changes = [], [], [], [], []
     for key, analysis in analyses:

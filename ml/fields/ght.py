@@ -41,6 +41,7 @@ def zone_sums(maps: Maps, norms: Norms) -> tuple[np.ndarray, np.ndarray]:
 
 
 def hemifield_test(maps: Maps, norms: Norms, limits: HemifieldLimits) -> list[str]:
+    """Each field's glaucoma hemifield test, in the perimeter's words."""
     upper, lower = zone_sums(maps, norms)
     difference = np.abs(upper - lower)
     outside = ((difference > limits.outside) | (np.minimum(upper, lower) > limits.zone_sum)).any(axis=1)

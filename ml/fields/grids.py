@@ -42,5 +42,5 @@ def blind_spot(xy: np.ndarray) -> np.ndarray:
 
 
 def as_seen(xy: np.ndarray, eye: Side) -> np.ndarray:
-    """From right-eye layout to the patient's view, in which a left eye's blind spot is on the left."""
+    """Turn right-eye layout into the patient's view, in which a left eye's blind spot is on the left."""
     return np.asarray(xy, float) * (-1 if eye == "OS" else 1, 1) + 0.0  # never -0.0

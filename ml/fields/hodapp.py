@@ -14,7 +14,7 @@ CENTRAL_DEGREES = 5.2  # takes in the 24-2C's four innermost extra points
 
 
 def stages(sensitivity_db: np.ndarray, maps: Maps, hemifield: list[str], psd_p: list[float]) -> list[str]:
-    """ "no defect", "early", "moderate" or "severe" for each field."""
+    """Each field's stage, one of STAGES."""
     at_5, at_1 = maps.pattern_deviation_p <= 0.05, maps.pattern_deviation_p <= 0.01
     cluster = np.any(in_clusters(at_5, _NEIGHBOURS) & at_1, axis=1).tolist()
     defects = [

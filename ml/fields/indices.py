@@ -51,6 +51,7 @@ class FieldResult:
 
 
 def field_results(series: Series) -> list[FieldResult]:
+    """The maps, indices and scores of each of a series' fields with points."""
     if not series.fields:
         return []
     columns: dict[str, Any] = {

@@ -21,25 +21,29 @@ class Maps:
 
 
 def general_height(total_deviation_db: np.ndarray) -> np.ndarray:
-    """The 85th percentile: the 7th best of a 24-2's 52 points."""
+    """The field's general height: its 85th percentile, the 7th best of a 24-2's 52 points."""
     rank = max(1, int(0.15 * total_deviation_db.shape[-1]))
     return np.sort(total_deviation_db, axis=-1)[..., -rank]
 
 
 def mean_deviation(total_deviation_db: np.ndarray, sd_db: np.ndarray) -> np.ndarray:
-    """Weighted by 1/SD, as in visualFields."""
+    """Each field's MD, weighted by 1/SD as in visualFields."""
     weights = 1 / sd_db
     return total_deviation_db @ weights / weights.sum()
 
 
 def pattern_sd(total_deviation_db: np.ndarray, md: np.ndarray, sd_db: np.ndarray) -> np.ndarray:
-    """The perimeter's formula: mean(s²) × Σ((TD − MD)² / s²) / (n − 1), with s² the normal variance."""
+    """PSD by the perimeter's formula.
+
+    mean(s²) × Σ((TD − MD)² / s²) / (n − 1), with s² the normal variance.
+    """
     variance, count = sd_db**2, len(sd_db)
     spread = (total_deviation_db - md[:, None]) ** 2 @ (1 / variance)
     return np.sqrt(spread * (variance.sum() / count / (count - 1)))
 
 
 def deviation_maps(total_deviation_db: np.ndarray, norms: Norms) -> Maps:
+    """Every map and index that follows from total deviation and the norms."""
     height = general_height(total_deviation_db)
     pattern_deviation_db = total_deviation_db - height[:, None]
     md = mean_deviation(total_deviation_db, norms.sd_db)

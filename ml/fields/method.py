@@ -25,6 +25,7 @@ class Method:
 
 
 def too_few(name: str, count: int, what: str = "fields") -> Method:
+    """A method's answer when the series is too short for it."""
     return Method(name, None, f"Needs {MIN_FIELDS} {what}; this series has {count}.")
 
 

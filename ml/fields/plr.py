@@ -23,6 +23,7 @@ class PointSlopes:
 def point_slopes(
     years: np.ndarray, total_deviation_db: np.ndarray, sensitivity_db: np.ndarray
 ) -> PointSlopes:
+    """Each point's slope, and whether it meets PLR's criterion."""
     lines = fit_lines(years, total_deviation_db)
     slope, p = lines.slope, lines.p
     # A blind point's deviation rises smoothly as the age normal falls. That is no improvement.
@@ -32,6 +33,7 @@ def point_slopes(
 
 
 def progression(slopes: PointSlopes) -> Method:
+    """Whether enough points meet the criterion."""
     count = int(np.count_nonzero(slopes.worsening))
     losing = {0: "No point loses", 1: "1 point loses"}.get(count, f"{count} points lose")
     why = f"{losing} 1 dB a year or more at p < {ALPHA}; the rule asks for {POINTS_NEEDED}."

@@ -28,7 +28,7 @@ _TIE = 1e-9
 
 @lru_cache(maxsize=32)
 def visit_orders(count: int) -> np.ndarray:
-    """(orders, count), distinct, the true order first. The same on every call."""
+    """Distinct orders of the visits, (orders, count), the true one first. The same on every call."""
     if count <= ALL_ORDERS_UP_TO:
         return np.array(list(permutations(range(count))))
     drawn = np.random.default_rng(count).permuted(np.tile(np.arange(count), (ORDERS * 5 // 4, 1)), axis=1)
@@ -97,6 +97,7 @@ def poplr_p(years: np.ndarray, total_deviation_db: np.ndarray) -> float:
 
 
 def progression(p: float) -> Method:
+    """Whether the points decline more than with the visits shuffled."""
     reading = "more than" if p < 0.05 else "no more than"
     why = f"Taken together, the points decline {reading} they do with the visits shuffled ({p_text(p)})."
     return Method("poplr", p < 0.05, why)

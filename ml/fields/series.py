@@ -93,6 +93,7 @@ class Split:
 
 
 def kind_of(field: Field) -> Kind:
+    """The kind of series that a field belongs in."""
     return _kind(field.scale, field.pattern, field.stimulus, field.strategy)
 
 

@@ -18,7 +18,7 @@ _PER_CENT = 100 * RING_WEIGHTS / RING_WEIGHTS.sum()
 
 
 def vfi(sensitivity_db: np.ndarray, normal_db: np.ndarray, maps: Maps) -> np.ndarray:
-    """Per cent, one value a field. The pattern map picks the points; their depth is total deviation."""
+    """Each field's VFI, per cent. The pattern map picks the points; their depth is total deviation."""
     by_pattern = maps.md[:, None] >= PATTERN_VALID_ABOVE_DB
     depressed = np.where(by_pattern, maps.pattern_deviation_p, maps.total_deviation_p) <= 0.05
     lost = depressed * np.abs(maps.total_deviation_db) / normal_db

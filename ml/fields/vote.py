@@ -21,6 +21,7 @@ def vote(methods: Sequence[Method]) -> Vote | None:
 
 
 def wording(methods: Sequence[Method]) -> str:
+    """The tally for a page, such as "2 of 6 methods show worsening"."""
     answers = [method.worsening for method in methods if method.worsening is not None]
     if not answers:
         return "Too few fields for the progression methods"

@@ -72,6 +72,7 @@ class OctAnalysis:
 
 
 def summarise_scan(scan: RnflScan, left_out: str = "") -> ScanSummary:
+    """One scan's means beside the norms."""
     means, ours = scan_means(scan)
     table, missing = norms.scan_norms(scan)
     area = scan.disc.get("bmo_area_mm2")
@@ -95,6 +96,7 @@ def summarise_scan(scan: RnflScan, left_out: str = "") -> ScanSummary:
 
 
 def analyse_series(series: ScanSeries[RnflScan]) -> OctSeries:
+    """One device's scans with each region's trend."""
     scans = tuple(summarise_scan(scan) for scan in series.scans)
     regions = tuple(region for region in NAMES if any(region in scan.means_um for scan in scans))
     years = years_from_first([scan.date for scan in scans])

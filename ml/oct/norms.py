@@ -78,7 +78,7 @@ RNFL = {  # by the circle's diameter in mm
 
 
 def is_spectralis(device: str) -> bool:
-    """An unnamed device counts as one: tables of these six sectors come from it."""
+    """Whether the device is a Spectralis. An unnamed one counts: tables of the six sectors come from it."""
     return not device or any(name in device.casefold() for name in ("spectralis", "heidelberg"))
 
 
@@ -90,7 +90,7 @@ def rnfl_norms(device: str, circle_mm: float | None) -> dict[str, Norm] | None:
 
 
 def band(z: float) -> Band:
-    """Below the 1st percentile is outside normal limits, and below the 5th borderline."""
+    """A z-score's colour: outside normal limits below the 1st percentile, borderline below the 5th."""
     return "outside" if z < Z_1_PERCENT else "borderline" if z < Z_5_PERCENT else "within"
 
 

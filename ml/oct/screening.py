@@ -93,7 +93,7 @@ class MacularTerm:
 
 
 def nasal_first(macular_rnfl_um: np.ndarray) -> np.ndarray:
-    """(eyes, 10, 10) to (eyes,): 1 where column 1 is nasal, -1 where it is temporal, 0 where neither shows.
+    """Which side of each (10, 10) grid is nasal: 1 for column 1, -1 for column 10, 0 where neither shows.
 
     Sources disagree on how Topcon numbers the columns, but the fibres pile up towards the disc.
     """
@@ -112,7 +112,7 @@ def lower_peak(profile_um: np.ndarray) -> np.ndarray:
 def term_values(
     peak_um: np.ndarray, hours_um: np.ndarray, gcipl_um: np.ndarray, gcc_um: np.ndarray
 ) -> np.ndarray:
-    """(eyes, TERMS), from (eyes,), (eyes, 12) and two of (eyes, 10, 10)."""
+    """Each eye's terms, (eyes, TERMS), from (eyes,), (eyes, 12) and two of (eyes, 10, 10)."""
     layers, columns = {"mGCIPL": gcipl_um, "mGCC": gcc_um}, []
     for name in TERMS:
         if name == "TSNITlower":
@@ -127,7 +127,7 @@ def term_values(
 
 
 def logits(values: np.ndarray) -> np.ndarray:
-    """(eyes, 3): each model's Y. NaN where one of that model's own terms is."""
+    """Each model's Y, (eyes, 3). NaN where one of that model's own terms is."""
     return np.stack(
         [
             intercept + values[:, [TERMS.index(name) for name in weights]] @ np.array(list(weights.values()))

@@ -66,7 +66,7 @@ def _reference_value(name: str) -> float:
 
 
 def reference_y(model: int) -> float:
-    """Models count from 1."""
+    """The Y from which a model's terms are counted. Models are numbered from 1."""
     intercept, coefficients = MODELS[model - 1]
     return intercept + sum(weight * _reference_value(name) for name, weight in coefficients.items())
 

@@ -31,7 +31,7 @@ MIN_SEGMENTED = 0.9  # of a sector: with more missing, its mean depends on which
 
 
 def sector_edges(circle_mm: float | None) -> tuple[int, ...]:
-    """Spectralis' glaucoma module has 40-degree polar sectors; the classic circle has 45."""
+    """The angles between sectors. Spectralis' glaucoma module has 40-degree polar ones, the classic 45."""
     return GLAUCOMA_MODULE_EDGES if circle_mm in GLAUCOMA_MODULE_CIRCLES_MM else CLASSIC_EDGES
 
 
@@ -50,7 +50,10 @@ def sector_at(angle: float, edges: tuple[int, ...] = CLASSIC_EDGES) -> str:
 
 @cache
 def sector_weights(points: int, edges: tuple[int, ...] = CLASSIC_EDGES) -> np.ndarray:
-    """(REGIONS, points): each point counts by how much of its arc lies in the region."""
+    """Weights that average a profile, (REGIONS, points).
+
+    Each point by how much of its arc is in the region.
+    """
     half_step = 180 / points
     rows = [np.ones(points)]
     for start, end in pairwise(edges):

@@ -48,7 +48,10 @@ def _same_hemifield(xy: np.ndarray, other_xy: np.ndarray) -> np.ndarray:
 
 
 def disc_angle(xy: np.ndarray) -> np.ndarray:
-    """Degrees from temporal through superior. Points off the 24-2 take their neighbours' angles."""
+    """Where each point enters the disc, in degrees from temporal through superior.
+
+    Points off the 24-2 take their neighbours' angles.
+    """
     weights = _same_hemifield(xy, XY) / (_distances(xy, XY) + 1e-3) ** 4
     return weights @ _ANGLES / weights.sum(axis=1)
 
@@ -67,6 +70,7 @@ class Anatomy:
 
 
 def anatomy(xy: np.ndarray) -> Anatomy:
+    """A grid's sectors and neighbourhoods, worked out once for each grid."""
     return _anatomy(np.asarray(xy, float).tobytes())
 
 

@@ -39,6 +39,7 @@ class Course:
 
 
 def course_of(series: Series, result: SeriesResult) -> Course:
+    """Take ageing out of a series, and bound what a change of strategy may have done to it."""
     if series.raw:
         aged = series.sensitivity_db + RAW_AGEING_DB * (series.years[-1:] - series.years)[:, None]
     else:

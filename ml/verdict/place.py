@@ -23,7 +23,7 @@ class Place:
 
 
 def is_diffuse(course: Course) -> bool:
-    """The healthiest points fall nearly as fast as the rest, and no sector stands out."""
+    """Whether the healthiest points fall nearly as fast as the rest, and no sector stands out."""
     years, measurable = course.series.years, course.db.mean(axis=0) >= RELIABLE_DB
     if len(years) < MIN_FOR_SLOPE or measurable.mean() < 0.5:
         return False
