@@ -1,31 +1,18 @@
+import datetime as dt
 from typing import Any
 
 from django import forms
 
 from clinic.accounts.forms import Plain
-from clinic.readers import cells, dates
+from clinic.readers import cells
 from clinic.readers.cells import BadValue
 from clinic.readers.contents import Identity
+from clinic.records.date_field import DayField
 from clinic.records.models import MAPS, PICTURES
 
 SIDES = [("OD", "Right eye (OD)"), ("OS", "Left eye (OS)")]
+EARLIEST_BIRTH, EARLIEST_TEST = dt.date(1850, 1, 1), dt.date(1950, 1, 1)
 SMALLEST_BOX = 3  # per cent of the page
-
-
-class DayField(forms.DateField):
-    widget = forms.DateInput({"type": "date"}, "%Y-%m-%d")
-
-    def __init__(self, when: dates.When = "past", **options: Any) -> None:
-        super().__init__(input_formats=["%Y-%m-%d"], **options)
-        self.when = when
-
-    def validate(self, value: Any) -> None:
-        super().validate(value)
-        try:
-            if value:
-                dates.possible(value, self.when)
-        except BadValue as why:
-            raise forms.ValidationError(f"That {why}.") from None
 
 
 class NumberField(forms.CharField):
@@ -52,7 +39,7 @@ class PatientForm(Plain, forms.Form):
     )
     family_name = forms.CharField(max_length=200, required=False)
     given_name = forms.CharField(max_length=200, required=False)
-    birth_date = DayField("birth")
+    birth_date = DayField(earliest=EARLIEST_BIRTH)
     sex = forms.ChoiceField(
         required=False, choices=[("", "Not stated"), ("F", "Female"), ("M", "Male"), ("O", "Other")]
     )
@@ -65,7 +52,7 @@ class DetailsForm(PatientForm):
     """A patient's details, and each of their ids."""
 
     patient_id = forms.CharField(label="Add an id", max_length=200, required=False)
-    birth_date = DayField("birth", required=False)
+    birth_date = DayField(earliest=EARLIEST_BIRTH, required=False)
 
     def __init__(self, patient: Any, *args: Any) -> None:
         own = {name: getattr(patient, name) for name in self.base_fields if name != "patient_id"}
@@ -89,7 +76,7 @@ class PlaceForm(Plain, forms.Form):
         widget=forms.RadioSelect,
         help_text="In a photograph of a right eye, the disc lies to the right of the macula.",
     )
-    date = DayField(label="Date taken")
+    date = DayField(label="Date taken", earliest=EARLIEST_TEST, days_ahead=1)
 
     def clean(self) -> None:
         if (

@@ -7,9 +7,10 @@ import numpy as np
 from django import forms
 
 from clinic.accounts.forms import Plain
-from clinic.intake.forms import SIDES, DayField, NumberField
+from clinic.intake.forms import EARLIEST_TEST, SIDES, NumberField
 from clinic.readers import cells, oct_quality, perimetry
 from clinic.readers.cells import BadValue
+from clinic.records.date_field import DayField
 from clinic.records.models import Patient
 from ml import exams
 from ml.fields.grids import GRIDS, blind_spot
@@ -54,7 +55,7 @@ class RateField(forms.CharField):
 
 class _TestForm(Plain, forms.Form):
     eye = forms.ChoiceField(choices=[("", "Choose"), *SIDES])
-    date = DayField(label="Date of the test")
+    date = DayField(label="Date of the test", earliest=EARLIEST_TEST, days_ahead=1)
     age = NumberField("Age then", 0, exams.MAX_AGE, required=True)
 
     def __init__(self, patient: Patient, *args: Any, **kwargs: Any) -> None:

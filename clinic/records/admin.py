@@ -17,6 +17,7 @@ from clinic.accounts.roles import person_of
 from clinic.readers import clinical_cells
 from clinic.readers.contents import Identity
 from clinic.records import clinical, patients, search
+from clinic.records.date_field import DayField
 from clinic.records.editing import Conflict, editing
 from clinic.records.locks import filing_lock
 from clinic.records.models import Exam, Eye, Identifier, Patient
@@ -31,9 +32,7 @@ class RecordAdmin(admin.ModelAdmin):
     actions = None
     ordering = ["-pk"]
     # Django would read 03/04/2020 month first, whatever the clinic does.
-    formfield_overrides = {
-        DateField: {"widget": forms.DateInput({"type": "date"}, "%Y-%m-%d"), "input_formats": ["%Y-%m-%d"]}
-    }
+    formfield_overrides = {DateField: {"widget": DayField.widget, "input_formats": DayField.input_formats}}
 
     def patient_of(self, row: Any) -> Patient:
         for step in self.to_patient.split("__")[:-1]:

@@ -4,10 +4,12 @@ import datetime as dt
 from collections.abc import Mapping
 
 from django.contrib.admin.utils import label_for_field
+from django.db import transaction
 
+from clinic.accounts import audit
 from clinic.accounts.models import User
 from clinic.records.editing import Conflict, editing
-from clinic.records.models import Eye, Measurement, Treatment
+from clinic.records.models import Eye, Measurement, Patient, Treatment
 from clinic.records.patients import fold
 from clinic.records.tags import number, signed
 from ml import acuity
@@ -82,3 +84,12 @@ def set_details(
                 label = label_for_field(name, Eye)
                 raise Conflict(f"Someone else has meanwhile set the {label} to “{now or 'nothing'}”.")
         Eye.objects.filter(pk=eye.pk).update(**changes)
+
+
+@transaction.atomic
+def assign_clinician(patient: Patient, clinician: User | None, seen_id: int | None, actor: User) -> None:
+    """Make someone responsible for the patient, unless that has changed from `seen_id`."""
+    if not Patient.objects.filter(pk=patient.pk, clinician=seen_id).update(clinician=clinician):
+        now = Patient.objects.get(pk=patient.pk).clinician
+        raise Conflict(f"Someone else has meanwhile made {now or 'nobody'} responsible.")
+    audit.record(actor, "changed", "responsible clinician", [patient.key])

@@ -11,7 +11,8 @@ from clinic.accounts.models import Clinic
 from clinic.charts.field_maps import greyscale_svg
 from clinic.reports import binocular
 from clinic.reports.plain_words import long_date, plain_outlook, statement
-from clinic.review.summary import EyeSummary, PatientSummary, Test
+from clinic.review.shown_exams import ShownField
+from clinic.review.summary import EyeSummary, PatientSummary
 from ml.fields.series import kind_of
 from ml.verdict.outlook import HORIZON_YEARS
 
@@ -24,10 +25,10 @@ COUNTS_FOR_DAYS = 550
 @dataclass(frozen=True)
 class Visit:
     date: dt.date
-    fields: dict[str, Test]  # by side: the newest on or before this date
+    fields: dict[str, ShownField]  # by side: the newest on or before this date
 
     @property
-    def in_scene(self) -> dict[str, Test]:
+    def in_scene(self) -> dict[str, ShownField]:
         return {
             side: test
             for side, test in self.fields.items()
@@ -36,12 +37,12 @@ class Visit:
         }
 
 
-def comparable_fields(eye: EyeSummary) -> list[Test]:
+def comparable_fields(eye: EyeSummary) -> list[ShownField]:
     """The usable fields of the newest one's pattern and stimulus. None while the analysis is not current."""
     if not (eye.analysis and eye.field):
         return []
 
-    def family(test: Test) -> tuple[str, ...]:
+    def family(test: ShownField) -> tuple[str, ...]:
         kind = kind_of(test.value)
         return kind.scale, kind.grid, kind.stimulus
 
@@ -50,7 +51,7 @@ def comparable_fields(eye: EyeSummary) -> list[Test]:
     return [test for test in usable if family(test) == newest]
 
 
-def visits_of(fields: dict[str, list[Test]]) -> list[Visit]:
+def visits_of(fields: dict[str, list[ShownField]]) -> list[Visit]:
     """Two eyes tested a few weeks apart are one visit."""
     visits: list[Visit] = []
     alone = ""  # the side, while the newest visit has only one new field
@@ -64,7 +65,7 @@ def visits_of(fields: dict[str, list[Test]]) -> list[Visit]:
     return visits
 
 
-def _scene_note(tests: dict[str, Test]) -> str:
+def _scene_note(tests: dict[str, ShownField]) -> str:
     if not tests:
         return _("The tests of this date cannot be turned into a picture.")
     if len(tests) == 1:
@@ -99,7 +100,7 @@ def _frames(visits: list[Visit], clinic: Clinic) -> list[dict[str, Any]]:
     return frames
 
 
-def _map(test: Test, clinic: Clinic) -> dict[str, Any]:
+def _map(test: ShownField, clinic: Clinic) -> dict[str, Any]:
     field = test.value
     return {
         "key": test.exam.pk,

@@ -13,8 +13,9 @@ from clinic.records import clinical
 from clinic.records.models import Identifier, Patient
 from clinic.records.tags import day, number, percent, signed
 from clinic.reports.judgement import disagreement
-from clinic.review import overview
-from clinic.review.summary import EyeSummary, PatientSummary, Test, summarise
+from clinic.review.eye_column import EyeColumn, columns_of
+from clinic.review.shown_exams import ShownField, ShownScan
+from clinic.review.summary import EyeSummary, PatientSummary, summarise
 from ml.verdict.results import Rate
 from ml.verdict.wording import count_of
 
@@ -128,7 +129,7 @@ def _facts(eye: EyeSummary, clinic: Clinic) -> list[tuple[str, str]]:
         facts.append(("New baseline", dated(eye.baselines[-1].reason, eye.baselines[-1].date)))
     for name, test in (("Field", eye.field), ("RNFL", eye.scan)):
         if test and test.ours:
-            text = ", ".join(filter(None, (overview.finding(test), test.exam.label)))
+            text = ", ".join(filter(None, (test.headline, test.exam.label)))
             facts.append((name, dated(text, test.exam.date)))
     target = eye.eye.target_pressure
     for kind, entry in eye.latest.items():
@@ -147,16 +148,16 @@ def _facts(eye: EyeSummary, clinic: Clinic) -> list[tuple[str, str]]:
     return [(name, text) for name, text in facts if text]
 
 
-def _test_row(test: Test, clinic: Clinic) -> Row:
-    remarks = [overview.finding(test), "typed in" * test.value.transcribed]
-    if test.exam.kind == "field" and test.value.false_positives is not None:
+def _test_row(test: ShownField | ShownScan, clinic: Clinic) -> Row:
+    remarks = [test.headline, "typed in" * test.value.transcribed]
+    if isinstance(test, ShownField) and test.value.false_positives is not None:
         remarks.append(f"FP {percent(test.value.false_positives)}")
     remarks.append(test.left_out and f"left out: {test.left_out}")
-    return day(test.exam.date, clinic), overview.title_of(test), "; ".join(filter(None, remarks))
+    return day(test.exam.date, clinic), test.title, "; ".join(filter(None, remarks))
 
 
-def _eye_report(summary: PatientSummary, column: dict, clinic: Clinic) -> EyeReport:
-    eye: EyeSummary = column["s"]
+def _eye_report(summary: PatientSummary, column: EyeColumn, clinic: Clinic) -> EyeReport:
+    eye = column.summary
     state, conclusion, reason, cautions = _conclusion(summary, eye, clinic)
     return EyeReport(
         side=eye.eye.side,
@@ -166,16 +167,16 @@ def _eye_report(summary: PatientSummary, column: dict, clinic: Clinic) -> EyeRep
         reason=reason,
         cautions=[
             *cautions,
-            *(text.replace(": see all tests below", "") for text, _ in column["doubts"]),
-            *(f"RNFL normal limits. {text}" for text in column["cautions"]),
+            *(text.replace(": see all tests below", "") for text, _ in column.doubts),
+            *(f"RNFL normal limits. {text}" for text in column.scan_cautions),
         ],
         facts=_facts(eye, clinic),
         # Without an analysis, the newest field may be one that it would have left out.
-        figures=[(f.title, f.svg[:], f.caption) for f in column["figures"] if f.svg and eye.analysis],
-        timeline=column["timeline"][:],
+        figures=[(f.title, f.svg[:], f.caption) for f in column.figures if f.svg and eye.analysis],
+        timeline=column.timeline[:],
         strip=[
-            (svg[:], day(test.exam.date, clinic), "left out" if test.left_out else test.exam.label)
-            for test, svg in column["strip"]
+            (test.greyscale[:], day(test.exam.date, clinic), "left out" if test.left_out else test.exam.label)
+            for test in column.strip
         ],
         periods=[
             (
@@ -194,7 +195,7 @@ def _eye_report(summary: PatientSummary, column: dict, clinic: Clinic) -> EyeRep
                 number(sector.thickness_um, 0) + MARKS.get(band, "") * (sector.thickness_um is not None),
                 _short(sector.rnfl),
             )
-            for sector, band in column["sectors"]
+            for sector, band in column.sectors
         ],
         tests=[_test_row(test, clinic) for test in (*reversed(eye.fields), *reversed(eye.scans))],
     )
@@ -248,7 +249,7 @@ def make_report(patient: Patient, issued: dt.datetime | None = None) -> Report:
         for eye in summary.eyes
         if (result := eye.standing.result)
     )
-    columns = overview.context_of(summary, clinic)["columns"]
+    columns = columns_of(summary, clinic)
     contents = Contents(
         title="SIMULATED " * patient.simulated
         + "Glaucoma progression report"

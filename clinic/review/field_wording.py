@@ -1,16 +1,13 @@
 """A test's indices and reliability as text. The report and the single-test page word them alike."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from django.utils.html import format_html
 
 from clinic.records.tags import number, percent, signed
 from ml.exams import Field, Printed
-
-if TYPE_CHECKING:
-    from ml.fields.indices import FieldResult
-    from ml.verdict.analysis import EyeAnalysis
+from ml.fields.indices import FieldResult
+from ml.verdict.analysis import EyeAnalysis
 
 INDICES: dict[str, tuple[str, Callable[..., str]]] = {
     "md": ("MD", lambda value: f"{signed(value, 2)} dB"),
@@ -31,8 +28,8 @@ RELIABILITY = {
 MARKED_FROM = {"fixation_losses": 0.20, "false_positives": 0.15}  # as the perimeter marks them
 
 
-def index_text(source: "FieldResult | Printed | None", name: str) -> str:
-    """With its probability level, if it has one. Empty where this source has no such index."""
+def index_text(source: FieldResult | Printed | None, name: str) -> str:
+    """An index with its probability level, if it has one. Empty where this source has no such index."""
     value, level = getattr(source, name, None), getattr(source, f"{name}_p", None)
     if value is None:
         return ""
@@ -52,7 +49,7 @@ def reliability_text(test: Field, name: str) -> str:
     return format_html('<span class="caution">{} high</span>', percent(value)) if marked else percent(value)
 
 
-def why_no_events(analysis: "EyeAnalysis") -> str:
+def why_no_events(analysis: EyeAnalysis) -> str:
     """Why the newest field has no map of change from baseline; "" if it has.
 
     The map rests on pattern deviation, which looks normal again once the whole field is lost.

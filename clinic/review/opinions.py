@@ -1,19 +1,10 @@
-"""The methods and models behind the overview's one answer."""
+"""The methods behind the overview's one answer."""
 
-import logging
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
-from django.utils.module_loading import import_string
-
-from clinic.records.models import Eye
 from clinic.review.field_wording import why_no_events
-
-if TYPE_CHECKING:
-    from ml.fields.analysis import SeriesResult
-    from ml.verdict.analysis import EyeAnalysis
-
-log = logging.getLogger(__name__)
+from ml.fields.analysis import SeriesResult
+from ml.verdict.analysis import EyeAnalysis
 
 WORSE = ("progressing", "suspect")
 EVENTS = {
@@ -32,21 +23,13 @@ class Opinion:
     url: str = ""
 
 
-sources = [
-    "clinic.review.pages.fields.opinions.for_overview",
-    "clinic.review.pages.oct.opinions.of_network",
-    "clinic.review.pages.diagnosis.report.opinions",
-    "clinic.review.pages.screening_score.opinions",
-]
-
-
-def _series(analysis: "EyeAnalysis") -> list["SeriesResult"]:
-    """Those that the verdict rests on."""
+def _series(analysis: EyeAnalysis) -> list[SeriesResult]:
+    """The field series that the verdict rests on."""
     counted = {evidence.series for evidence in analysis.verdict.evidence}
     return [series for series in analysis.fields.series if series.current and series.kind.label in counted]
 
 
-def _others(analysis: "EyeAnalysis") -> list[Opinion]:
+def _others(analysis: EyeAnalysis) -> list[Opinion]:
     """Methods that have no part in a series' "n of 6"."""
     found = []
     if events := analysis.events:
@@ -63,7 +46,7 @@ def _others(analysis: "EyeAnalysis") -> list[Opinion]:
     return found
 
 
-def of_methods(analysis: "EyeAnalysis") -> list[Opinion]:
+def of_methods(analysis: EyeAnalysis) -> list[Opinion]:
     every = _series(analysis)
     return [
         Opinion(f"{m.title}, {series.kind.label}" if every[1:] else m.title, m.why, m.worsening)
@@ -72,7 +55,7 @@ def of_methods(analysis: "EyeAnalysis") -> list[Opinion]:
     ] + _others(analysis)
 
 
-def tally(analysis: "EyeAnalysis") -> str:
+def tally(analysis: EyeAnalysis) -> str:
     """Each series in the field report's words, then the other methods by name. Empty if none can tell."""
     every = _series(analysis)
     parts = [
@@ -81,29 +64,18 @@ def tally(analysis: "EyeAnalysis") -> str:
         if any(method.worsening is not None for method in series.methods)
     ]
     for other in (other for other in _others(analysis) if other.worsening is not None):
-        verb = "does" + " not" * (not other.worsening)
+        verb = "does" if other.worsening else "does not"
         parts.append(f"{IN_A_SENTENCE[other.title]} {verb}{'' if parts else ' show worsening'}")
     return "; ".join(parts)
 
 
-def of_models(eye: Eye, analysis: "EyeAnalysis") -> list[Opinion]:
-    """One damaged model must not keep a clinician from the verdict and the tests."""
-    found = []
-    for path in sources:
-        try:
-            found += import_string(path)(eye, analysis)
-        except Exception:
-            log.exception("The opinions of %s could not be read", path)
-            found.append(Opinion("A model", "Its result could not be read. The server's log has the cause."))
-    return found
-
-
 def differ(state: str, opinions: list[Opinion]) -> bool:
-    """Those that can tell differ from one another or from the verdict."""
+    """Whether any opinion goes against the verdict."""
     return any(opinion.worsening == (state not in WORSE) for opinion in opinions)
 
 
 def model_dissent(state: str, opinions: list[Opinion]) -> str:
     worse = state in WORSE
     titles = [opinion.title for opinion in opinions if opinion.worsening == (not worse)]
-    return f"{', '.join(titles)}: {'no ' * worse}worsening seen." if titles else ""
+    seen = "no worsening seen" if worse else "worsening seen"
+    return f"{', '.join(titles)}: {seen}." if titles else ""

@@ -61,13 +61,14 @@ def overruled(row: EyeRow) -> bool:
 def _state(row: EyeRow) -> str:
     if overruled(row):
         return row.judged
-    if row.rate_is_earlier and row.rate + row.rate_margin < 0 and _db_a_year(row) < SLOWEST_PROGRESSION:
+    surely_falling = row.rate is not None and row.rate + (row.rate_margin or 0) < 0
+    if row.rate_is_earlier and surely_falling and _db_a_year(row) < SLOWEST_PROGRESSION:
         return "progressing"
     return row.state
 
 
 def _db_a_year(row: EyeRow) -> float:
-    if row.rate is None:
+    if row.rate is None or row.rate_margin is None:
         return TYPICAL_DB_A_YEAR
     scale = 1 if row.rate_unit == "dB" else DB_A_MICRON
     trust = TYPICAL_SPREAD**2 / (TYPICAL_SPREAD**2 + (scale * row.rate_margin / 2) ** 2)

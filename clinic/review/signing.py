@@ -1,4 +1,4 @@
-"""Signing off, which keeps the page as it was seen, and naming the responsible clinician."""
+"""Signing off, which keeps the page as it was seen."""
 
 import datetime as dt
 import zlib
@@ -14,8 +14,8 @@ from clinic.accounts.models import Clinic, User
 from clinic.records.editing import Conflict
 from clinic.records.models import Eye, Patient
 from clinic.review import worklist_rows
+from clinic.review.eye_column import record_context
 from clinic.review.models import Decision, SignOff
-from clinic.review.overview import context_of
 from clinic.review.summary import PatientSummary, summarise
 
 STYLES = ("tokens.css", "arcuate.css", "review/review.css")
@@ -24,8 +24,11 @@ CHANGED = "The record changed after the page was loaded. Review it as it is now,
 
 def _page(summary: PatientSummary) -> bytes:
     """Markup and styles together, so that no later template, method or stylesheet can change it."""
-    styles = "".join(Path(finders.find(name)).read_text("utf-8") for name in STYLES)
-    context = context_of(summary, Clinic.get()) | {"frozen": True, "styles": styles.replace(":root", ":host")}
+    styles = "".join(Path(str(finders.find(name))).read_text("utf-8") for name in STYLES)
+    context = record_context(summary, Clinic.get()) | {
+        "frozen": True,
+        "styles": styles.replace(":root", ":host"),
+    }
     return zlib.compress(render_to_string("review/frozen.html", context).encode())
 
 
@@ -76,11 +79,3 @@ def sign_off(
     worklist_rows.refresh([patient.pk])
     audit.record(by, "changed", "signed off", [patient.key], sign_off=signed.pk)
     return signed
-
-
-@transaction.atomic
-def assign(patient: Patient, clinician: User | None, seen_id: int | None, actor: User) -> None:
-    if not Patient.objects.filter(pk=patient.pk, clinician=seen_id).update(clinician=clinician):
-        now = Patient.objects.get(pk=patient.pk).clinician
-        raise Conflict(f"Someone else has meanwhile made {now or 'nobody'} responsible.")
-    audit.record(actor, "changed", "responsible clinician", [patient.key])

@@ -3,89 +3,23 @@
 import datetime as dt
 import hashlib
 from dataclasses import dataclass
-from functools import cache, cached_property
-from typing import Any
+from functools import cached_property
 
-from django.urls import reverse
 from django.utils import timezone
 
 from clinic.accounts.models import Clinic
 from clinic.analysis import progression
 from clinic.analysis.results import Standing
-from clinic.charts.field_maps import greyscale_svg
 from clinic.intake import waiting
-from clinic.records.loading import value_of
-from clinic.records.models import Baseline, Exam, Eye, Measurement, Patient, Treatment
+from clinic.records.models import Baseline, Eye, Measurement, Patient, Treatment
 from clinic.records.tags import day
-from clinic.review import opinions, recall
+from clinic.review import model_opinions, opinions, recall
 from clinic.review.models import PatientRow, SignOff
 from clinic.review.opinions import Opinion
+from clinic.review.shown_exams import AnyShown, ShownField, ShownMacula, ShownScan, shown_exams
 from ml.verdict.analysis import EyeAnalysis
 from ml.verdict.outlook import outlook
 from ml.verdict.results import NextTest, Outlook, Period, Verdict
-
-_ANY_ID = 987654321
-
-
-@cache
-def _pattern(name: str, args: tuple[str, ...]) -> str:
-    return reverse(name, args=[*args, _ANY_ID])
-
-
-def link(name: str, pk: int, *args: str) -> str:
-    """`reverse` for a path whose last argument is an id, quick enough for every test of a long record."""
-    return _pattern(name, args).replace(str(_ANY_ID), str(pk))
-
-
-@dataclass
-class Test:
-    exam: Exam
-    ours: Any = None  # a `FieldResult` or a `ScanSummary`, while the analysis is current
-
-    @cached_property
-    def value(self) -> Any:
-        """The `ml.exams` value, with the device's own figures."""
-        return value_of(self.exam)
-
-    @property
-    def left_out(self) -> str:
-        if self.exam.kind == "macula":
-            return self.exam.excluded or self.value.unusable
-        return self.ours.left_out if self.ours else self.exam.excluded
-
-    @property
-    def pattern(self) -> str:
-        """A field's, with whatever makes its greyscale unlike a standard one's."""
-        field = self.value
-        words = ["Octopus"] * (field.scale == "octopus") + [self.exam.label]
-        words += [f"size {field.stimulus}"] * (field.stimulus != "III")
-        return " ".join(words + ["coloured"] * (not field.white_on_white))
-
-    @cached_property
-    def greyscale(self) -> str:
-        return greyscale_svg(self.value.xy, self.value.db, self.value.eye)
-
-    @property
-    def choice_url(self) -> str:
-        return link("review:leave_out", self.exam.pk)
-
-    @property
-    def choice(self) -> str:
-        """What a clinician can do with it: nothing, if a rule leaves it out."""
-        return "Take back" if self.exam.excluded else "" if self.left_out else "Leave out"
-
-    @cached_property
-    def url(self) -> str:
-        exam = self.exam
-        if exam.kind == "field":
-            return link("review:field_test", exam.pk)
-        if exam.kind == "rnfl":
-            return f"{link('review:oct_report', exam.eye_id)}#scan-{exam.pk}"
-        if exam.kind == "macula":
-            if self.value.gcipl_um:
-                return f"{link('review:oct_report', exam.eye_id)}#macula"
-            return link("review:screening_score", exam.eye_id)
-        return link("intake:document", exam.pk)
 
 
 @dataclass
@@ -93,8 +27,8 @@ class EyeSummary:
     """Lists are oldest first. `analysis` and all that follows from it is None or empty unless current."""
 
     eye: Eye
-    standing: Standing
-    tests: list[Test]
+    standing: Standing[EyeAnalysis]
+    tests: list[AnyShown]
     measurements: list[Measurement]
     treatments: list[Treatment]
     baselines: list[Baseline]
@@ -108,34 +42,34 @@ class EyeSummary:
         return self.analysis.verdict if self.analysis else None
 
     @cached_property
-    def fields(self) -> list[Test]:
-        return [test for test in self.tests if test.exam.kind == "field"]
+    def fields(self) -> list[ShownField]:
+        return [test for test in self.tests if isinstance(test, ShownField)]
 
     @cached_property
-    def scans(self) -> list[Test]:
-        return [test for test in self.tests if test.exam.kind == "rnfl"]
+    def scans(self) -> list[ShownScan]:
+        return [test for test in self.tests if isinstance(test, ShownScan)]
 
     @cached_property
-    def field(self) -> Test | None:
+    def field(self) -> ShownField | None:
         """The newest usable field that has points: a wide one, if the past year has one."""
         usable = [test for test in self.fields if not test.left_out and test.value.db.size]
         recent = [test for test in usable if (usable[-1].exam.date - test.exam.date).days <= 365]
         return max(reversed(recent), key=lambda test: test.value.pattern != "10-2", default=None)
 
     @property
-    def newer_field(self) -> Test | None:
+    def newer_field(self) -> ShownField | None:
         """The newest usable field, unless that is `field`: a 10-2, or one with only its indices."""
         newest = next((test for test in reversed(self.fields) if not test.left_out), None)
         return None if newest is self.field else newest
 
     @property
-    def macula(self) -> Test | None:
+    def macula(self) -> ShownMacula | None:
         """The newest usable scan with a GCIPL thickness."""
-        scans = (test for test in reversed(self.tests) if test.exam.kind == "macula" and not test.left_out)
+        scans = (test for test in reversed(self.tests) if isinstance(test, ShownMacula) and not test.left_out)
         return next((test for test in scans if test.value.gcipl_um), None)
 
     @cached_property
-    def scan(self) -> Test | None:
+    def scan(self) -> ShownScan | None:
         """The newest usable RNFL scan."""
         return next((test for test in reversed(self.scans) if not test.left_out), None)
 
@@ -172,7 +106,7 @@ class EyeSummary:
 
     @cached_property
     def models(self) -> list[Opinion]:
-        return opinions.of_models(self.eye, self.analysis) if self.analysis else []
+        return model_opinions.of_models(self.eye, self.analysis) if self.analysis else []
 
     @cached_property
     def tally(self) -> str:
@@ -267,14 +201,10 @@ class PatientSummary:
 
 def summarise_eye(eye: Eye) -> EyeSummary:
     standing = progression.standing(eye)
-    ours: dict[int | None, Any] = {}
-    if analysis := standing.value:
-        scans = (scan for series in analysis.oct.series for scan in (*series.scans, *series.left_out))
-        ours = analysis.fields.by_key | {scan.key: scan for scan in scans}
     return EyeSummary(
         eye=eye,
         standing=standing,
-        tests=[Test(exam, ours.get(exam.pk)) for exam in eye.exams.defer("created_at")],
+        tests=shown_exams(eye, standing.value),
         measurements=list(eye.measurements.all()),
         treatments=list(eye.treatments.all()),
         baselines=list(eye.baselines.all()),
@@ -282,7 +212,7 @@ def summarise_eye(eye: Eye) -> EyeSummary:
 
 
 def summarise(patient: Patient) -> PatientSummary:
-    """Runs no analysis and writes no audit row."""
+    """Gather the patient's record and stored results. It runs no analysis and writes no audit row."""
     first = Clinic.get().first_eye
     eyes = sorted(patient.eyes.all(), key=lambda eye: eye.side != first)
     return PatientSummary(

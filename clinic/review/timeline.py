@@ -27,12 +27,14 @@ def _panels(summary: EyeSummary) -> dict[str, Panel]:
             trended |= dict(zip(trend.keys, zip(trend.values, trend.by_device, strict=True), strict=True))
             if len(set(trend.by_device)) == 1:
                 panels[trend.label].lines.append([(trend.dates[i], trend.fitted[i]) for i in (0, -1)])
-    for test in (test for test in summary.fields if test.ours):
+    for test in summary.fields:
+        if not test.ours:
+            continue
         name, value, by_device = "MD", test.ours.md, False
         if value is None and test.ours.mean_sensitivity_db is not None:
             name, value = "Mean sensitivity", test.ours.mean_sensitivity_db
-        elif value is None and test.value.device and test.value.scale == "humphrey":
-            value, by_device = test.value.device.md, True
+        elif value is None and test.value.scale == "humphrey":
+            value, by_device = test.device.md, True
         value, by_device = trended.get(test.exam.pk, (value, by_device))
         if value is not None:
             note = test.left_out or ("the device's" if by_device else "Arcuate's")
@@ -40,7 +42,7 @@ def _panels(summary: EyeSummary) -> dict[str, Panel]:
             panels[name].points.append(
                 Point(test.exam.date, value, label, test.url, note, bool(test.left_out))
             )
-    urls = {test.exam.pk: test.url for test in summary.scans}
+    urls: dict[int | None, str] = {test.exam.pk: test.url for test in summary.scans}
     for scans in analysis.oct.series:
         for scan in (scan for scan in (*scans.scans, *scans.left_out) if "g" in scan.means_um):
             note = scan.left_out or ("Arcuate's" if "g" in scan.ours else "the device's")

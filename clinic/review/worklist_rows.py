@@ -98,7 +98,7 @@ def findings(eye: Eye, analysis: "EyeAnalysis") -> dict[str, Any]:
     exam = next((exam for exam in eye.exams.all() if wide and exam.pk == wide[-1].key), None)
     field = exam and value_of(exam)
     scans = analysis.oct.latest.scans if analysis.oct.latest else ()
-    course = _course(analysis, rate, exam and exam.pk)
+    course = _course(analysis, rate, exam.pk if exam else None)
     thickness = [(scan.date, scan.means_um["g"]) for scan in scans if "g" in scan.means_um]
     unit = rate.unit if rate else "dB" if course else "µm"
     points = course if unit == "dB" else thickness
@@ -125,7 +125,10 @@ def _patient_row(eyes: Sequence[EyeRow], sign_off: SignOff | None, today_version
     last_test = max((row.last_test for row in eyes if row.last_test), default=None)
     signed_on = timezone.localdate(sign_off.at) if sign_off else None
     due = recall.soonest([row.next_test for row in tested if row.next_test])
-    if sign_off and not any(row.new and row.analysable and row.last_test > signed_on for row in eyes):
+    tested_since = signed_on and any(
+        row.new and row.last_test and row.last_test > signed_on for row in tested
+    )
+    if sign_off and not tested_since:
         due = None if sign_off.discharged and all(row.covered for row in eyes) else sign_off.recall or due
     new = any(row.new or (sign_off and (risk.graver(row) or risk.urgent(row))) for row in eyes)
     current = [row for row in tested if row.version == today_version]

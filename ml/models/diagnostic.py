@@ -7,13 +7,13 @@ from typing import ClassVar, TypeVar
 import numpy as np
 from PIL import Image
 
-from ml.exams import Exam, Picture, PictureKind
+from ml.exams import Exam, Picture
 from ml.models.contract import CannotTell, Case, Eye, Label, Model, Options
 from ml.oct import norms
 
 E = TypeVar("E", bound=Exam)
 
-PICTURE_NAMES: dict[PictureKind, str] = {
+PICTURE_NAMES: dict[str, str] = {
     "rnfl_thickness": "RNFL thickness map",
     "rnfl_deviation": "RNFL deviation map",
     "gcipl_thickness": "GCIPL thickness map",
@@ -22,7 +22,7 @@ PICTURE_NAMES: dict[PictureKind, str] = {
     "disc_photo": "colour photograph",
 }
 # How far a crop reaches from the disc's centre, in disc radii.
-CROP_RADII: dict[PictureKind, float] = {"disc_photo": 1.35, "bmo_overview": 1.85}
+CROP_RADII: dict[str, float] = {"disc_photo": 1.35, "bmo_overview": 1.85}
 MIN_SIDE = 64  # pixels, of a picture or of a person's crop
 
 

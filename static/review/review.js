@@ -15,27 +15,26 @@
     // A saved form redirects; so does a lapsed session, and the reload then asks for sign-in.
     if (response?.type === "opaqueredirect") return location.reload();
     const page = new DOMParser().parseFromString((await response?.text()) ?? "", "text/html");
-    const sheet = page.getElementById("sheet");
-    if (!sheet) return fallback();
+    const content = page.getElementById("dialog-body");
+    if (!content) return fallback();
     outOfDate ||= response.status === 409;
     if (!dialog) {
       dialog = document.body.appendChild(document.createElement("dialog"));
-      dialog.className = "sheet";
-      dialog.setAttribute("aria-labelledby", "sheet-title");
+      dialog.setAttribute("aria-labelledby", "dialog-title");
       dialog.addEventListener("close", () => (outOfDate || document.querySelector("[data-refresh]")) && location.reload());
     }
     const focused = dialog.open && document.activeElement.name;
-    dialog.replaceChildren(sheet);
-    sheet.querySelectorAll("[type=date]").forEach(spellOut);
+    dialog.replaceChildren(content);
+    content.querySelectorAll("[type=date]").forEach(spellOut);
     if (!dialog.open) dialog.showModal();
     const choices = ["[aria-invalid]", focused && `[name="${focused}"]`, "[autofocus]"].filter(Boolean);
-    choices.map((choice) => sheet.querySelector(choice)).find(Boolean)?.focus();
+    choices.map((choice) => content.querySelector(choice)).find(Boolean)?.focus();
   }
 
   document.addEventListener("click", (event) => {
     const link = event.target.closest("a");
     if (!link || event.ctrlKey || event.metaKey) return;
-    if (link.matches("[data-sheet]")) {
+    if (link.matches("[data-dialog]")) {
       event.preventDefault();
       show(fetch(link.href, { redirect: "manual" }), () => location.assign(link.href));
     } else if (link.matches("dialog [data-cancel]")) {

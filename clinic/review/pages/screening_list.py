@@ -1,17 +1,17 @@
+"""The referral list of a health check, or of everyone's last scan."""
+
 from collections import Counter
-from typing import Any
 
 from django.contrib import messages
 from django.core.paginator import Paginator
-from django.http import Http404, HttpRequest, HttpResponse
+from django.http import Http404, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST, require_safe
 
 from clinic.accounts import audit
-from clinic.accounts.roles import CLINICIAN, allow
+from clinic.accounts.roles import CLINICIAN, SignedInRequest, allow
 from clinic.intake import batches
 from clinic.intake.models import Batch
-from clinic.records.access import open_eye
 from clinic.review.screening import referrals
 from clinic.review.screening.referrals import OUTCOMES, Person
 from ml.oct.screening import PUBLISHED
@@ -19,18 +19,8 @@ from ml.oct.screening import PUBLISHED
 PAGE_SIZE = 100
 
 
-@allow(CLINICIAN)
-@require_safe
-def report(request: HttpRequest, pk: int) -> HttpResponse:
-    from clinic.review.pages.screening_score import context_for
-
-    eye = open_eye(request, pk, "screening score")
-    context = context_for(eye, request.GET.get("date"), request.GET.get("model"))
-    return render(request, "review/screening/report.html", context)
-
-
-def _chosen(request: HttpRequest, everyone: list[Person]) -> tuple[str, list[Person]]:
-    """By default, all who need something done."""
+def _chosen(request: SignedInRequest, everyone: list[Person]) -> tuple[str, list[Person]]:
+    """The view that was asked for and its people: by default, all who need something done."""
     show = request.GET.get("show", "")
     if show not in ("", "all", *OUTCOMES):
         raise Http404
@@ -44,9 +34,9 @@ def _batch(pk: int | None) -> Batch | None:
 
 @allow(CLINICIAN)
 @require_safe
-def referral_list(request: HttpRequest, pk: int | None = None) -> HttpResponse:
+def referral_list(request: SignedInRequest, pk: int | None = None) -> HttpResponse:
     batch = _batch(pk)
-    context: dict[str, Any] = {
+    context: dict[str, object] = {
         "batch": batch,
         "checks": referrals.health_checks()[:12],
         "published": PUBLISHED,
@@ -56,7 +46,7 @@ def referral_list(request: HttpRequest, pk: int | None = None) -> HttpResponse:
     everyone = referrals.people(batch)
     show, chosen = _chosen(request, everyone)
     page = Paginator(chosen, PAGE_SIZE).get_page(request.GET.get("page"))
-    audit.record(request.user, "saw", "screening list", referrals.load_patients(page.object_list), batch=pk)
+    audit.record(request.user, "saw", "screening list", referrals.load_patients(list(page)), batch=pk)
     counts = Counter(person.outcome for person in everyone)
     sides = sorted(referrals.SIDES, key=lambda side: side != request.clinic.first_eye)
     context |= {
@@ -74,7 +64,7 @@ def referral_list(request: HttpRequest, pk: int | None = None) -> HttpResponse:
 
 @allow(CLINICIAN)
 @require_safe
-def referral_csv(request: HttpRequest, pk: int | None = None) -> HttpResponse:
+def referral_csv(request: SignedInRequest, pk: int | None = None) -> HttpResponse:
     batch = _batch(pk)
     if batch and not batch.finished:
         return redirect("review:health_check", pk)
@@ -90,9 +80,9 @@ def referral_csv(request: HttpRequest, pk: int | None = None) -> HttpResponse:
 
 @allow(CLINICIAN)
 @require_POST
-def upload(request: HttpRequest) -> HttpResponse:
+def upload(request: SignedInRequest) -> HttpResponse:
     if not (files := request.FILES.getlist("files")):
         messages.error(request, "Choose the health check's files first.")
         return redirect("review:screening_list")
-    batch = batches.receive([(file.name, file) for file in files], by=request.user, way="page")
+    batch = batches.receive([(file.name or "", file) for file in files], by=request.user, way="page")
     return redirect("review:health_check", batch.pk)

@@ -32,7 +32,7 @@ SIDES = ("OD", "OS")
 
 
 class EyeLine(NamedTuple):
-    pk: int  # 0 until the eye has a record
+    pk: int
     date: dt.date
     scores: tuple[int | None, ...] = (None, None, None)
     remarks: str = ""
@@ -43,27 +43,15 @@ class EyeLine(NamedTuple):
         return "" if self.scores[0] is None else band(self.scores[0])
 
 
-class Named(NamedTuple):
-    shown_id: str
-    family_name: str
-    given_name: str
-    birth_date: dt.date | None
-    simulated: bool = False
-    key: UUID | None = None  # of the record, once there is one
-
-    def __str__(self) -> str:
-        return ", ".join(filter(None, [self.family_name, self.given_name])) or f"Patient {self.shown_id}"
-
-
 @dataclass
 class Person:
     pk: int
     eyes: dict[str, EyeLine] = field(default_factory=dict)
     outcome: str = ""
-    patient: Named | None = None  # loaded only for those who are shown
+    patient: Patient | None = None  # loaded only for those who are shown
 
     def decide(self) -> tuple[int, int, int]:
-        """Sets the outcome and gives the place in the list. Low needs two low eyes."""
+        """Set the outcome and give the place in the list. Low needs two low eyes."""
         bands = [eye.band for eye in self.eyes.values()]
         if "high" not in bands and any(eye.waiting for eye in self.eyes.values()):
             self.outcome = "waiting"
@@ -89,7 +77,7 @@ def people(batch: Batch | None = None) -> list[Person]:
         originals = batch.uploads.exclude(state="undone").values("original")
         exams = exams.filter(pk__in=Source.objects.filter(original__in=originals).values("exam"))
     days = exams.order_by("date").values_list("eye", "eye__patient", "eye__side", "date").distinct()
-    last = {eye: rest for eye, *rest in days}
+    last = {eye: (patient, side, day) for eye, patient, side, day in days}
     columns = "eye", "date", "score", "score_2", "score_3", "remarks"
     stored = scoring.current_scores().filter(eye__in=exams.values("eye")).values_list(*columns)
     lines = {(eye, day): EyeLine(eye, day, tuple(scores), remarks) for eye, day, *scores, remarks in stored}
@@ -107,11 +95,11 @@ def people(batch: Batch | None = None) -> list[Person]:
 
 
 def load_patients(shown: Sequence[Person]) -> list[UUID]:
-    """Names those who have a record, and gives their keys for the audit trail."""
-    unnamed, keys = {person.pk: person for person in shown if not person.patient}, []
+    """Load these people's records, and give their keys for the audit trail."""
+    unnamed, keys = {person.pk: person for person in shown}, []
     for some in chunks(list(unnamed)):
         for record in Patient.objects.filter(pk__in=some).prefetch_related("identifiers"):
-            unnamed[record.pk].patient = Named(*(getattr(record, name) for name in Named._fields))
+            unnamed[record.pk].patient = record
             keys.append(record.key)
     return keys
 

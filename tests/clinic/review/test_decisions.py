@@ -125,9 +125,7 @@ def test_a_sign_off_keeps_what_was_seen(patient, sign, overview, add, fields, wo
     assert sign(patient, plan="Continue <b>drops</b>").status_code == 302
     assert summarise(patient).signed
     kept = page_of(sign_off := patient.sign_offs.get())
-    assert all(
-        part in kept for part in (seen["timeline"], seen["figures"][0].svg, "No change", ".eye-column")
-    )
+    assert all(part in kept for part in (seen.timeline, seen.figures[0].svg, "No change", ".eye-column"))
     assert "csrf" not in kept
 
     add(patient, fields("advanced", count=1, ago=0))

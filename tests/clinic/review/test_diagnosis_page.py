@@ -9,8 +9,8 @@ from PIL import Image
 
 from clinic.analysis import model_reports
 from clinic.records.models import Measurement
+from clinic.review.model_opinions import _of_diagnostic_models
 from clinic.review.models import HeatmapRating
-from clinic.review.pages.diagnosis.report import opinions
 from tests.support import one_line, serious_findings
 
 
@@ -48,7 +48,7 @@ def test_a_real_patient_gets_only_the_models_of_real_eyes(clinician, eye_with, p
     assert text.count("score, from 0 to 1") == 1 and "results. Age-matched AUC, RNFL alone" in text
     assert text.count("not run on real patients") == 2 and "Grad-CAM" not in text
     assert "beyond 26 mm" in text and "Likelihood ratio" not in text and "data-refresh" not in text
-    assert [opinion.worsening for opinion in opinions(eye, None)] == [None]
+    assert [opinion.worsening for opinion in _of_diagnostic_models(eye, None)] == [None]
 
 
 def test_the_score_comes_before_its_explanation(clinician, eye_with, picture, work, monkeypatch):

@@ -10,9 +10,9 @@ from django.urls import reverse
 from clinic.accounts.models import Clinic
 from clinic.intake import batches
 from clinic.records import clinical, revisions
-from clinic.review import opinions
-from clinic.review.comparison import field_change
+from clinic.review import model_opinions
 from clinic.review.opinions import Opinion, differ
+from clinic.review.pages.compare import field_change
 from clinic.review.signing import page_of
 from clinic.review.summary import summarise
 from ml.exams import Document, Field, Printed, RnflScan
@@ -47,8 +47,8 @@ def test_upper_field_loss_is_drawn_at_the_inferotemporal_disc(
     tests = fields("fast", side, sector="ti")
     patient = patient_with(tests + scans(tests, side))
     work("today")
-    [column] = (column for column in overview(patient).context["columns"] if column["eye"].side == side)
-    disc = ElementTree.fromstring(column["figures"][-1].svg)
+    [column] = (column for column in overview(patient).context["columns"] if column.summary.eye.side == side)
+    disc = ElementTree.fromstring(column.figures[-1].svg)
     tips = np.array(re.findall(r"L(\S+) ([^M]+)", disc.find("*[@class='rays']").get("d")), float)
     x, y = tips[np.hypot(*tips.T).argmax()]
     label = disc.find("*[@data-region='ti']/{*}text")
@@ -70,7 +70,7 @@ def test_rates_before_and_after_treatment(patient_with, fields, work, overview):
     before, after = page.context["summary"].by_side["OD"].periods
     assert before.rates["field"].per_year < -0.8 < -0.4 < after.rates["field"].per_year
     assert (before.mean_pressure, after.mean_pressure, after.label) == (25, 14, "After <i>Timolol</i>, SLT")
-    words = "".join(ElementTree.fromstring(page.context["columns"][0]["timeline"]).itertext())
+    words = "".join(ElementTree.fromstring(page.context["columns"][0].timeline).itertext())
     assert all(word in words for word in ("<i>Timolol</i>", "SLT", "target 12", "dB/y"))
     assert "<i>Timolol" not in page.text
     assert "14 mmHg, above" in one_line(page.text)
@@ -124,8 +124,8 @@ def test_any_two_visits_can_be_compared(patient_with, fields, work, doctor):
     eye = patient.eyes.get(side="OD")
     one, two, _ = eye.exams.filter(kind="field").values_list("pk", flat=True)
     page = doctor.get(reverse("review:compare", args=[eye.pk]), {"field1": two, "field2": one, "scan1": "x"})
-    assert page.context["field"]["mean"] == pytest.approx(-5)
-    assert len(page.context["scan"]["change"]) == 7
+    assert page.context["field"].change[1] == pytest.approx(-5)
+    assert len(page.context["scan"].change) == 7
     assert field_change(first, replace(later, stimulus="V")) is None
 
 
@@ -163,16 +163,19 @@ def test_typed_text_stays_text_in_the_list_of_tests(patient_with, fields, work, 
     revisions.changed([eye.pk])
     work("today")
     text = overview(patient).text
-    assert ("<u>" in text, "&lt;u&gt;lid &lt;u&gt;flag" in text) == (False, True)
+    assert ("<u>" in text, "&lt;u&gt;lid &lt;u&gt;flag" in one_line(text)) == (False, True)
 
 
 def contrary(eye, analysis):
     return [Opinion("Classifiers", "<none>", False)]
 
 
+def damaged(eye, analysis):
+    raise ValueError
+
+
 def test_models_are_one_level_down(patient_with, fields, work, doctor, sign, monkeypatch):
-    monkeypatch.setattr(opinions, "import_string", {"contrary": contrary}.__getitem__)
-    monkeypatch.setattr(opinions, "sources", ["contrary", "damaged"])
+    monkeypatch.setattr(model_opinions, "SOURCES", [contrary, damaged])
     patient = patient_with(fields("fast"))
     work("today")
     sign(patient)

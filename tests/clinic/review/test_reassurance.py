@@ -29,7 +29,7 @@ def shown(patient_with, work, overview):
 
 
 def captions(page):
-    return {figure.title: figure.caption for figure in page.context["columns"][0]["figures"]}
+    return {figure.title: figure.caption for figure in page.context["columns"][0].figures}
 
 
 def blind(field):
@@ -102,9 +102,9 @@ def test_tests_without_maps_show_their_values(shown, fields, listed):
     empty = {"xy": np.zeros((0, 2)), "db": np.zeros(0)}
     typed = [replace(test, **empty, device=Printed(md=-4.0 - n)) for n, test in enumerate(fields(count=4))]
     page = shown([*typed, MaculaScan(eye="OD", date=TODAY, device="Cirrus", gcipl_um={"g": 71.0})])
-    (*_, field), (_, url, macula) = page.context["columns"][0]["facts"]
-    assert (field[0], macula) == ("MD −7.00 (device)", ["GCIPL 71 µm (device)"])
-    assert url.startswith(reverse("review:oct_report", args=[page.context["columns"][0]["eye"].pk]))
+    field, macula = page.context["columns"][0].newest_tests
+    assert (field.headline, macula.headline) == ("MD −7.00 (device)", "GCIPL 71 µm (device)")
+    assert macula.url.startswith(reverse("review:oct_report", args=[macula.exam.eye_id]))
     assert "by sector" not in page.text
     assert len(listed()[0].eyes[0].row.sparkline.split()) == 4
 

@@ -16,7 +16,6 @@ from clinic.jobs.models import Job
 from clinic.readers.contents import Identity
 from clinic.records import revisions
 from clinic.records.models import Eye
-from clinic.review.pages import screening_score as panel
 from clinic.review.screening import referrals, scoring
 from ml.oct.screening_eyes import EyeScreening
 from ml.simulation.topcon import simulate_capture
@@ -117,14 +116,15 @@ def test_many_eyes_at_once_give_what_each_would_alone_and_twice_changes_nothing(
         assert stored.visits[0].scores == scoring.compute([eye])[0].value.visits[0].scores
 
 
-def test_a_left_eye_is_drawn_as_a_left_eye(patient_with, work):
+def test_a_left_eye_is_drawn_as_a_left_eye(patient_with, work, doctor):
     patient = patient_with([*capture("OD", 0.9), *capture("OS", 0.9)])
     work("today")
-    right, left = (panel.context_for(patient.eyes.get(side=side), None, None) for side in ("OD", "OS"))
-    assert right["hours"][0]["x"] < 140 < left["hours"][0]["x"]  # temporal
-    for context, nasal_on_right in ((right, True), (left, False)):
-        thickest = max(context["grids"][1]["cells"], key=lambda cell: cell["um"])
-        assert (thickest["x"] >= 140) == nasal_on_right
+    urls = (reverse("review:screening_score", args=[eye.pk]) for eye in patient.eyes.order_by("side"))
+    right, left = (doctor.get(url).context["breakdown"] for url in urls)
+    assert right.hours[0].x < 0 < left.hours[0].x  # temporal
+    for breakdown, nasal_on_right in ((right, True), (left, False)):
+        thickest = max(breakdown.grids[1][2], key=lambda cell: cell.um)
+        assert (thickest.x >= 140) == nasal_on_right
 
 
 def test_predict_pairs_the_two_files(tmp_path):

@@ -18,7 +18,7 @@ def size_of(exam: Exam) -> tuple[int, int]:
 
 
 def set_crop(exam: Exam, crop: tuple[int, int, int, int] | None, by: User | None) -> None:
-    """None goes back to the model's own crop. Either way the eye is scored again."""
+    """Store a crop, or with None go back to the model's own. Either way the eye is scored again."""
     if crop and (problem := crop_problem(crop, *size_of(exam))):
         raise ValueError(problem)
     with editing(exam.eye, by, "crop corrected", exam=exam.pk) as eye:

@@ -14,7 +14,7 @@ MODEL = "oct-maps"
 
 
 def rate(exam: Exam, by: User, agreement: str, *, version: str, digest: str) -> None:
-    """`version` and `digest` name the heatmap that the clinician saw, which must still be the current one."""
+    """Store a rating of the heatmap that `version` and `digest` name, which must still be the current one."""
     report = model_reports.report(exam.eye, MODEL)
     shown = {s.digest for s in report.scores if s.explanation and exam.pk in (s.key, *s.others)}
     if report.version.label != version or digest not in shown:

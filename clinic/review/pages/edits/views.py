@@ -1,32 +1,28 @@
-"""The small forms that change a record. Each is a page of its own, which the overview opens as a dialog."""
-
 import datetime as dt
 from collections.abc import Callable
 from typing import Any
 from uuid import UUID
 
 from django.db import transaction
-from django.http import Http404, HttpRequest, HttpResponse
+from django.http import Http404, HttpResponse, QueryDict
 from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import reverse
 
 from clinic.accounts.models import Clinic
 from clinic.accounts.redirects import next_path
-from clinic.accounts.roles import CLINICIAN, TECHNICIAN, allow
+from clinic.accounts.roles import CLINICIAN, SignedInRequest, allow
 from clinic.readers import clinical_cells
-from clinic.readers.contents import Refused
 from clinic.records import baselines, clinical, exclusions
 from clinic.records.access import open_exam, open_eye, open_patient
 from clinic.records.editing import Conflict
 from clinic.records.models import Baseline, Eye, Measurement, Patient, Treatment
 from clinic.records.tags import day
-from clinic.review import forms
+from clinic.review.pages.edits import forms
 
-REMOVABLE = {"measurement": Measurement, "treatment": Treatment, "baseline": Baseline}
-PROBLEMS_SHOWN = 200
+REMOVABLE: dict[str, Any] = {"measurement": Measurement, "treatment": Treatment, "baseline": Baseline}
 
 
-def _data(request: HttpRequest) -> Any:
+def _posted(request: SignedInRequest) -> QueryDict | None:
     return request.POST if request.method == "POST" else None
 
 
@@ -34,13 +30,13 @@ def _day(date: dt.date) -> str:
     return day(date, Clinic.get())
 
 
-def _sides(request: HttpRequest) -> list[str]:
-    """As on the overview behind the form."""
+def _sides(request: SignedInRequest) -> list[str]:
+    """The eyes in the order of the overview behind the form."""
     return sorted(forms.SIDES, key=lambda side: side != request.clinic.first_eye)
 
 
-def _sheet(
-    request: HttpRequest,
+def _dialog(
+    request: SignedInRequest,
     about: Patient | Eye,
     title: str,
     form: forms.Form,
@@ -48,8 +44,9 @@ def _sheet(
     *,
     text: str = "",
     button: str = "Save",
-    template: str = "review/sheet.html",
+    template: str = "review/dialog.html",
 ) -> HttpResponse:
+    """Show the form, or `store` what it holds and lead back."""
     patient, eye = (about.patient, about) if isinstance(about, Eye) else (about, None)
     back, status = next_path(request) or reverse("review:overview", args=[patient.key]), 200
     if form.is_valid():
@@ -66,25 +63,25 @@ def _sheet(
 
 
 @allow(CLINICIAN)
-def leave_out(request: HttpRequest, pk: int) -> HttpResponse:
+def leave_out(request: SignedInRequest, pk: int) -> HttpResponse:
     exam = open_exam(request, pk, "leaving a test out")
     name = f"The test of {_day(exam.date)}" + (f" ({exam.label})" if exam.label else "")
     # What was posted decides, never the test's state: that may have changed since the form was shown.
     if "reason_seen" in request.POST if request.method == "POST" else exam.excluded:
-        return _sheet(
+        return _dialog(
             request,
             exam.eye,
             "Take a test back",
-            forms.TakeBackForm(_data(request), initial={"reason_seen": exam.excluded}),
+            forms.TakeBackForm(_posted(request), initial={"reason_seen": exam.excluded}),
             lambda data: exclusions.take_back(exam, data["reason_seen"], request.user),
             text=f"{name} was left out: {exam.excluded}" if exam.excluded else "",
             button="Take it back",
         )
-    return _sheet(
+    return _dialog(
         request,
         exam.eye,
         "Leave a test out",
-        forms.LeaveOutForm(_data(request)),
+        forms.LeaveOutForm(_posted(request)),
         lambda data: exclusions.leave_out(exam, data["reason"], request.user),
         text=f"{name} stays on the record, and can be taken back.",
         button="Leave it out",
@@ -92,15 +89,15 @@ def leave_out(request: HttpRequest, pk: int) -> HttpResponse:
 
 
 @allow(CLINICIAN)
-def baseline(request: HttpRequest, pk: int) -> HttpResponse:
+def baseline(request: SignedInRequest, pk: int) -> HttpResponse:
     eye = open_eye(request, pk, "new baseline")
     operation = next((t for t in eye.treatments.all() if str(t.pk) == request.GET.get("after")), None)
     initial = {"date": operation.date + dt.timedelta(1), "reason": operation.name} if operation else {}
-    return _sheet(
+    return _dialog(
         request,
         eye,
         "Set a new baseline",
-        forms.BaselineForm(eye, _data(request), initial=initial),
+        forms.BaselineForm(eye, _posted(request), initial=initial),
         lambda data: baselines.start(eye, data["date"], data["reason"], request.user),
         text="Fields and scans from this day on are compared only with one another. The earlier period stays "
         "readable, and its rate ranks the eye until there is a new one.",
@@ -109,13 +106,13 @@ def baseline(request: HttpRequest, pk: int) -> HttpResponse:
 
 
 @allow(CLINICIAN)
-def keep_baselines(request: HttpRequest, pk: int) -> HttpResponse:
+def keep_baselines(request: SignedInRequest, pk: int) -> HttpResponse:
     operation = get_object_or_404(Treatment, pk=pk, kind="operation")
-    return _sheet(
+    return _dialog(
         request,
         open_eye(request, operation.eye_id, "keeping baselines"),
         "Keep the baselines",
-        forms.Form(_data(request)),
+        forms.Form(_posted(request)),
         lambda _: baselines.keep(operation, request.user),
         text=f"Tests before and after {operation.name} on {_day(operation.date)} will be compared as one "
         "series. If the operation cleared the view, that can hide loss.",
@@ -124,25 +121,25 @@ def keep_baselines(request: HttpRequest, pk: int) -> HttpResponse:
 
 
 @allow(CLINICIAN)
-def measurements(request: HttpRequest, key: UUID) -> HttpResponse:
+def measurements(request: SignedInRequest, key: UUID) -> HttpResponse:
     patient = open_patient(request, key, "adding measurements")
-    form = forms.MeasurementsForm(patient, _sides(request), _data(request))
+    form = forms.MeasurementsForm(patient, _sides(request), _posted(request))
 
     def store(data: dict[str, Any]) -> None:
         for eye in _locked_eyes(patient):
             if values := form.values(eye.side):
                 clinical.add_measurements(eye, data["date"], values, request.user)
 
-    return _sheet(request, patient, "Add measurements", form, store, template="review/measurements.html")
+    return _dialog(request, patient, "Add measurements", form, store, template="review/measurements.html")
 
 
 def _locked_eyes(patient: Patient) -> list[Eye]:
-    """Both at once, in the order in which everything else takes them."""
+    """Lock both eyes, in the order in which everything else takes them."""
     return list(patient.eyes.order_by("pk").select_for_update())
 
 
 @allow(CLINICIAN)
-def treatment(request: HttpRequest, key: UUID) -> HttpResponse:
+def treatment(request: SignedInRequest, key: UUID) -> HttpResponse:
     patient = open_patient(request, key, "adding a treatment")
 
     def store(data: dict[str, Any]) -> None:
@@ -156,36 +153,36 @@ def treatment(request: HttpRequest, key: UUID) -> HttpResponse:
         if not any(added):
             raise Conflict(f"{data['name']} is already on the record for that day.")
 
-    form = forms.TreatmentForm(patient, _sides(request), _data(request))
-    return _sheet(request, patient, "Add a treatment", form, store)
+    form = forms.TreatmentForm(patient, _sides(request), _posted(request))
+    return _dialog(request, patient, "Add a treatment", form, store)
 
 
 @allow(CLINICIAN)
-def stop(request: HttpRequest, pk: int) -> HttpResponse:
+def stop(request: SignedInRequest, pk: int) -> HttpResponse:
     drops = get_object_or_404(Treatment, pk=pk, kind="drops")
-    return _sheet(
+    return _dialog(
         request,
         open_eye(request, drops.eye_id, "stopping drops"),
         "Stop drops",
-        forms.StopForm(drops, _data(request)),
+        forms.StopForm(drops, _posted(request)),
         lambda data: clinical.stop_drops(drops, data["date"], request.user),
         text=f"{drops.name}, since {_day(drops.date)}.",
     )
 
 
 @allow(CLINICIAN)
-def remove(request: HttpRequest, kind: str, pk: int) -> HttpResponse:
+def remove(request: SignedInRequest, kind: str, pk: int) -> HttpResponse:
     if kind not in REMOVABLE:
         raise Http404
     entry = get_object_or_404(REMOVABLE[kind], pk=pk)
     name = clinical.shown(entry) if kind == "measurement" else getattr(entry, "name", "") or entry.reason
     undo: Callable[..., None] = baselines.remove if kind == "baseline" else clinical.remove
     effect = "The two periods become one." if kind == "baseline" else "This is for an entry made in error."
-    return _sheet(
+    return _dialog(
         request,
         open_eye(request, entry.eye_id, f"removing a {kind}"),
         f"Remove a {kind}",
-        forms.Form(_data(request)),
+        forms.Form(_posted(request)),
         lambda _: undo(entry, request.user),
         text=f"{name}, {_day(entry.date)}. {effect}",
         button="Remove it",
@@ -193,7 +190,7 @@ def remove(request: HttpRequest, kind: str, pk: int) -> HttpResponse:
 
 
 @allow(CLINICIAN)
-def details(request: HttpRequest, pk: int) -> HttpResponse:
+def details(request: SignedInRequest, pk: int) -> HttpResponse:
     eye = open_eye(request, pk, "eye details")
     initial = {
         prefix + name: getattr(eye, name) for name in clinical_cells.DETAILS for prefix in ("", "seen_")
@@ -205,42 +202,18 @@ def details(request: HttpRequest, pk: int) -> HttpResponse:
         )
         clinical.set_details(eye, wanted, seen, request.user)
 
-    form = forms.DetailsForm(_data(request), initial=initial)
-    return _sheet(request, eye, "Diagnosis and target", form, store)
+    form = forms.DetailsForm(_posted(request), initial=initial)
+    return _dialog(request, eye, "Diagnosis and target", form, store)
 
 
 @allow(CLINICIAN)
-def clinician(request: HttpRequest, key: UUID) -> HttpResponse:
-    from clinic.review.signing import assign
-
+def clinician(request: SignedInRequest, key: UUID) -> HttpResponse:
     patient = open_patient(request, key, "responsible clinician")
     initial = {"clinician": patient.clinician_id or request.user.pk, "seen": patient.clinician_id}
-    return _sheet(
+    return _dialog(
         request,
         patient,
         "Responsible clinician",
-        forms.ClinicianForm(_data(request), initial=initial),
-        lambda data: assign(patient, data["clinician"], data["seen"], request.user),
+        forms.ClinicianForm(_posted(request), initial=initial),
+        lambda data: clinical.assign_clinician(patient, data["clinician"], data["seen"], request.user),
     )
-
-
-@allow(CLINICIAN, TECHNICIAN)
-def import_clinical(request: HttpRequest) -> HttpResponse:
-    from clinic.records.clinical_table import import_table
-
-    form = forms.ImportForm(_data(request), request.FILES or None)
-    context: dict[str, object] = {"form": form}
-    if form.is_valid():
-        data = form.cleaned_data
-        try:
-            outcome = import_table(
-                data["table"],
-                request.user,
-                date_order=data["date_order"] or None,
-                trust_ids=data["trust_ids"],
-            )
-        except Refused as why:
-            form.add_error("table", str(why))
-        else:
-            context |= {"outcome": outcome, "problems": outcome.problems[:PROBLEMS_SHOWN]}
-    return render(request, "review/import.html", context)

@@ -1,5 +1,6 @@
-"""The rows of the overview report, one a scan."""
+"""A series of RNFL scans, a row a scan, for the OCT report and for graders."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,7 +18,7 @@ from ml.oct.sectors import NAMES, angles, sector_at, sector_edges
 
 
 @dataclass(frozen=True, kw_only=True)
-class VisitRow:
+class ScanRow:
     scan: ScanSummary
     is_baseline: bool
     excluded: bool  # by a clinician
@@ -30,26 +31,26 @@ class VisitRow:
     hottest: str  # where the heatmap peaks, if anywhere
 
 
-def heatmap_of(score: ShownScore | None, degrees: int = DEFAULT_DEGREES) -> np.ndarray | None:
+def _heatmap(score: ShownScore | None, degrees: int) -> np.ndarray | None:
     if not score or not score.explanation:
         return None
     return score.explanation["log_odds"][score.explanation["degrees"].tolist().index(degrees)]
 
 
-def hottest(log_odds: np.ndarray | None, circle_mm: float | None) -> str:
+def _hottest(log_odds: np.ndarray | None, circle_mm: float | None) -> str:
     if log_odds is None or expit(log_odds.max()) < rnfl_scans.HOT:
         return ""
     angle = angles(len(log_odds))[np.argmax(log_odds)]
     return f"{NAMES[sector_at(angle, sector_edges(circle_mm))]}, {angle:.0f}°"
 
 
-def visit_rows(
+def scan_rows(
     series: OctSeries,
-    values: dict[int | None, RnflScan],
-    scores: dict[int, ShownScore],
+    values: Mapping[int | None, RnflScan],
+    scores: Mapping[int, ShownScore],
     degrees: int = DEFAULT_DEGREES,
-) -> list[VisitRow]:
-    """By date, left-out scans included. `values` are the eye's scans by key."""
+) -> list[ScanRow]:
+    """The series' scans by date, left-out ones included. `values` are the eye's scans by key."""
     profiles = [um for scan in series.scans if (um := values[scan.key].profile_um) is not None]
     baseline, top_um = next(iter(profiles), None), rnfl_scans.scale_for(profiles)
     first = series.scans[0] if series.scans else None
@@ -57,7 +58,7 @@ def visit_rows(
     rows = []
     for scan in sorted((*series.scans, *series.left_out), key=lambda scan: scan.date):
         value, score = values[scan.key], scores.get(scan.key or 0)
-        heat, profile, change = heatmap_of(score, degrees), None, None
+        heat, profile, change = _heatmap(score, degrees), None, None
         if value.profile_um is not None:
             against = None if value.profile_um is baseline or scan.left_out else baseline
             profile = rnfl_scans.profile_svg(
@@ -72,7 +73,7 @@ def visit_rows(
         ):
             change = scan.means_um["g"] - first.means_um["g"]
         rows.append(
-            VisitRow(
+            ScanRow(
                 scan=scan,
                 is_baseline=scan is first,
                 excluded=bool(value.excluded),
@@ -84,7 +85,7 @@ def visit_rows(
                 if value.boundaries_px is None
                 else rnfl_scans.segmentation(value.boundaries_px),
                 score=score,
-                hottest=hottest(heat, series.circle_mm),
+                hottest=_hottest(heat, series.circle_mm),
             )
         )
     return rows

@@ -5,14 +5,14 @@ from django import forms
 from django.db.models import Min
 from django.utils import timezone
 
+from clinic.accounts.forms import Plain
 from clinic.accounts.models import User
-from clinic.readers import acuity, cells, clinical_cells, limits
+from clinic.readers import acuity, cells, clinical_cells
+from clinic.records.date_field import DayField
 from clinic.records.models import Eye, Measurement, Patient, Treatment
+from clinic.review.risk import EYES as SIDES
 from ml.exams import ANALYSED_KINDS
-from ml.verdict.results import STATE_LABELS
 
-EARLIEST = dt.date(1920, 1, 1)
-SIDES = {"OD": "Right eye", "OS": "Left eye"}
 TREATMENTS = {
     "drops": (
         "Latanoprost",
@@ -28,27 +28,13 @@ TREATMENTS = {
 }
 
 
-class Form(forms.Form):
+class Form(Plain, forms.Form):
     suggestions: tuple[str, ...] = ()  # for the text field whose widget has list="suggestions"
 
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, label_suffix="", **kwargs)
-
-
-class DayField(forms.DateField):
-    """ISO only, as the browser's date picker sends it, so that day and month cannot be swapped."""
-
-    def __init__(self, *, days_ahead: int = 0, **kwargs: Any) -> None:
-        self.days_ahead, self.earliest = days_ahead, EARLIEST
-        widget = forms.DateInput({"type": "date"}, "%Y-%m-%d")
-        super().__init__(widget=widget, input_formats=["%Y-%m-%d"], **kwargs)
-
-    def validate(self, value: dt.date | None) -> None:
-        super().validate(value)
-        if value and value > timezone.localdate() + dt.timedelta(self.days_ahead):
-            raise forms.ValidationError(f"This date is {'too far ' * (self.days_ahead > 1)}in the future.")
-        if value and value < self.earliest:
-            raise forms.ValidationError(f"This date cannot be before {self.earliest:%d %b %Y}.")
+    def not_before(self, day: dt.date | None) -> None:
+        """Refuse a `date` before this day, if one is known."""
+        if day and isinstance(field := self.fields["date"], DayField):
+            field.earliest = day
 
 
 class MeasurementField(forms.CharField):
@@ -104,7 +90,7 @@ class MeasurementsForm(Form):
 
     def __init__(self, patient: Patient, sides: list[str], *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self.fields["date"].earliest = patient.birth_date or EARLIEST
+        self.not_before(patient.birth_date)
         self.sides = sides
         self.labels = dict(Measurement.Kind.choices) | {"acuity": "Acuity (6/9, 20/30, CF, or logMAR)"}
         for kind, label in self.labels.items():
@@ -134,7 +120,7 @@ class MeasurementsForm(Form):
 
 class TreatmentForm(Form):
     suggestions = tuple(name for names in TREATMENTS.values() for name in names)
-    eyes = forms.ChoiceField(label="Eye", widget=forms.RadioSelect)
+    eyes = forms.ChoiceField()  # its choices follow the clinic's order of the eyes
     name = _suggested(help_text="Choose from the list, or type any name and give its kind.")
     kind = forms.ChoiceField(choices=Treatment.Kind.choices, widget=forms.RadioSelect, required=False)
     date = DayField(label="Date, or first day", initial=timezone.localdate)
@@ -142,11 +128,12 @@ class TreatmentForm(Form):
 
     def __init__(self, patient: Patient, sides: list[str], *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self.fields["eyes"].choices = [*((side, SIDES[side]) for side in sides), ("OD OS", "Both eyes")]
-        self.fields["date"].earliest = patient.birth_date or EARLIEST
+        choices = [*((side, SIDES[side]) for side in sides), ("OD OS", "Both eyes")]
+        self.fields["eyes"] = forms.ChoiceField(label="Eye", choices=choices, widget=forms.RadioSelect)
+        self.not_before(patient.birth_date)
 
     def clean_kind(self) -> str:
-        """An operation filed as drops would never prompt for new baselines."""
+        """Tell the kind from the name. An operation filed as drops would never prompt for new baselines."""
         name, kind = self.cleaned_data.get("name", ""), self.cleaned_data["kind"]
         usual = next((k for k, names in TREATMENTS.items() if name.lower() in map(str.lower, names)), "")
         if name and not (kind or usual):
@@ -169,7 +156,7 @@ class StopForm(Form):
 
     def __init__(self, drops: Treatment, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self.fields["date"].earliest = drops.date
+        self.not_before(drops.date)
 
 
 class DetailsForm(Form):
@@ -207,63 +194,3 @@ class ClinicianForm(Form):
         required=False,
     )
     seen = forms.IntegerField(required=False, widget=forms.HiddenInput, min_value=1, max_value=2**62)
-
-
-class SignOffForm(Form):
-    seen = forms.CharField(widget=forms.HiddenInput)
-    plan = forms.CharField(
-        required=False, max_length=4000, widget=forms.Textarea({"rows": 1, "data-key": "p"})
-    )
-    recall = DayField(required=False, days_ahead=3660)
-    discharged = forms.BooleanField(required=False)
-
-    def __init__(self, verdicts: dict[str, str], *args: Any, **kwargs: Any) -> None:
-        """`verdicts` has each tested eye's state, or "" where the analysis gave none."""
-        super().__init__(*args, **kwargs)
-        self.verdicts = verdicts
-        self.fields["recall"].earliest = timezone.localdate()
-        for side, verdict in verdicts.items():
-            prefix = "Disagree: " if verdict else "My verdict: "
-            others = [
-                (state, prefix + label.lower()) for state, label in STATE_LABELS.items() if state != verdict
-            ]
-            choices = [("", "Decide…"), *[("agree", "Agree")] * bool(verdict), *others]
-            self.fields[side] = forms.ChoiceField(label=SIDES[side], choices=choices)
-
-    @property
-    def eyes(self) -> list[forms.BoundField]:
-        return [self[side] for side in self.verdicts]
-
-    @property
-    def can_agree(self) -> bool:
-        return any(self.verdicts.values())
-
-    @property
-    def judged(self) -> dict[str, str]:
-        chosen = {side: self.cleaned_data.get(side, "agree") for side in self.verdicts}
-        return {side: state for side, state in chosen.items() if state != "agree"}
-
-    def clean(self) -> None:
-        if self.judged and self.cleaned_data.get("plan") == "":
-            self.add_error("plan", "Say here why your verdict differs.")
-        if self.cleaned_data.get("discharged") and self.cleaned_data.get("recall"):
-            self.add_error("recall", "Give a recall date or discharge, not both.")
-
-
-class ImportForm(Form):
-    table = forms.FileField(label="Table (CSV or xlsx)")
-    date_order = forms.ChoiceField(
-        label="Dates such as 03/04/2024",
-        required=False,
-        choices=[("", "Tell from the file"), ("dmy", "Day first"), ("mdy", "Month first")],
-    )
-    trust_ids = forms.BooleanField(
-        label="The ids are those of this clinic's records",
-        help_text="Needed only where the table or the record has no birth date to confirm an id.",
-        required=False,
-    )
-
-    def clean_table(self) -> bytes:
-        if self.cleaned_data["table"].size > limits.FILE_BYTES:
-            raise forms.ValidationError(f"The file is larger than {limits.FILE_BYTES // limits.MB:,} MB.")
-        return self.cleaned_data["table"].read()

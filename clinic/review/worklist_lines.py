@@ -100,7 +100,8 @@ def lines(patient_ids: Sequence[int], first_eye: str) -> list[Line]:
         if not row.analysable:
             return Cell(row.side, "none")
         if row.version == version:
-            behind = any(eye.last_test and (eye.last_test - row.last_test).days > 365 for eye in eyes)
+            dates = [eye.last_test for eye in eyes if eye.last_test]
+            behind = bool(row.last_test and (max(dates) - row.last_test).days > 365)
             return Cell(row.side, row.state, row, behind)
         return Cell(row.side, "failed" if statuses.get(row.pk) == Job.Status.FAILED else "waiting")
 

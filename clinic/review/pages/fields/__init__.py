@@ -1,1 +1,0 @@
-"""The visual-field report, the single-test page and the cohort page."""

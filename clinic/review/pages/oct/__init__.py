@@ -1,1 +1,0 @@
-"""The OCT overview report."""

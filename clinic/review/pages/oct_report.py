@@ -1,0 +1,137 @@
+"""An eye's OCT scans, a series at a time: the trends, every scan, and the network's change score."""
+
+from dataclasses import dataclass
+
+from django.http import HttpResponse
+from django.shortcuts import get_object_or_404, render
+from django.views.decorators.http import require_safe
+
+from clinic.accounts.roles import CLINICIAN, SignedInRequest, allow
+from clinic.analysis import model_reports, progression
+from clinic.analysis.model_reports import ModelReport
+from clinic.analysis.results import Standing
+from clinic.charts.oct_trends import gcipl_figure, trend_figure
+from clinic.records.access import open_exam, open_eye
+from clinic.records.loading import values_of
+from clinic.records.models import ExamImage, Eye
+from clinic.review.scan_rows import ScanRow, scan_rows
+from ml.exams import MaculaScan, RnflScan
+from ml.models.rnfl_progression import DEFAULT_DEGREES, HEATMAP_DEGREES, RnflProgression, has_full_profile
+from ml.oct import macula
+from ml.oct.analysis import OctSeries, ScanSummary
+from ml.oct.sectors import NAMES
+from ml.oct.trends import Trend
+
+
+@dataclass(frozen=True)
+class RegionTrend:
+    name: str
+    trend: Trend | None
+    figure: dict | None
+
+
+@dataclass(frozen=True)
+class RnflReport:
+    series: OctSeries
+    rows: list[ScanRow]
+    network: ModelReport | None
+    degrees: int  # the width of the heatmap's window
+
+    @property
+    def newest(self) -> ScanSummary | None:
+        return self.series.scans[-1] if self.series.scans else None
+
+    @property
+    def overall(self) -> RegionTrend | None:
+        return self._trend("g") if "g" in self.series.regions else None
+
+    @property
+    def sectors(self) -> list[RegionTrend]:
+        return [self._trend(region) for region in self.series.regions if region != "g"]
+
+    @property
+    def cautions(self) -> list[str]:
+        return list(dict.fromkeys(caution for scan in self.series.scans for caution in scan.cautions))
+
+    @property
+    def drawn(self) -> bool:
+        """Whether any scan has more than its sector values to show."""
+        return any(row.profile or row.has_bscan for row in self.rows)
+
+    @property
+    def last_scored(self) -> ScanRow | None:
+        return next((row for row in reversed(self.rows) if row.score), None)
+
+    def _trend(self, region: str) -> RegionTrend:
+        figure = trend_figure(self.series, region, legend=region == "g") if self.series.scans[1:] else None
+        return RegionTrend(NAMES[region], self.series.trends.get(region), figure)
+
+
+@dataclass(frozen=True)
+class GciplTable:
+    series: macula.GciplSeries
+
+    @property
+    def names(self) -> list[str]:
+        return [macula.NAMES[region] for region in self.series.regions]
+
+    @property
+    def rows(self) -> list[tuple[MaculaScan, list[float | None], str]]:
+        """Each scan by date, with its thicknesses and why it is left out, if it is."""
+        scans = [*((scan, "") for scan in self.series.scans), *self.series.left_out]
+        return [
+            (scan, [scan.gcipl_um.get(region) for region in self.series.regions], left_out)
+            for scan, left_out in sorted(scans, key=lambda pair: pair[0].date)
+        ]
+
+    @property
+    def rates(self) -> list[Trend | None]:
+        return [self.series.rates.get(region) for region in self.series.regions]
+
+    @property
+    def figure(self) -> dict | None:
+        averages = sum("g" in scan.gcipl_um for scan in self.series.scans)
+        return gcipl_figure(self.series) if averages > 1 else None
+
+
+def _rnfl_report(eye: Eye, series: OctSeries, degrees: int) -> RnflReport | None:
+    """None if one of the series' scans was moved while the page loaded."""
+    values: dict[int | None, RnflScan] = {value.key: value for value in values_of(eye, RnflScan)}
+    if any(scan.key not in values for scan in (*series.scans, *series.left_out)):
+        return None
+    has_profiles = any(has_full_profile(values[scan.key]) for scan in series.scans)
+    network = model_reports.report(eye, RnflProgression.name) if has_profiles else None
+    rows = scan_rows(series, values, network.by_exam if network else {}, degrees)
+    return RnflReport(series, rows, network, degrees)
+
+
+@allow(CLINICIAN)
+@require_safe
+def oct_report(request: SignedInRequest, pk: int) -> HttpResponse:
+    eye = open_eye(request, pk, "OCT report")
+    standing = progression.standing(eye)
+    scans, report = standing.value.oct if standing.value else None, None
+    if scans and scans.series:
+        numbered = {str(number): series for number, series in enumerate(scans.series)}
+        series = numbered.get(request.GET.get("series", "")) or scans.latest or scans.series[-1]
+        widths = {str(width): width for width in HEATMAP_DEGREES}
+        report = _rnfl_report(eye, series, widths.get(request.GET.get("degrees", ""), DEFAULT_DEGREES))
+    if scans and not report:
+        standing = Standing("waiting" if scans.series else "none")
+    context = {
+        "patient": eye.patient,
+        "eye": eye,
+        "standing": standing,
+        "scans": scans,
+        "report": report,
+        "widths": HEATMAP_DEGREES,
+        "maculas": [GciplTable(series) for series in reversed(scans.macula)] if scans else [],
+    }
+    return render(request, "review/oct/report.html", context)
+
+
+@allow(CLINICIAN)
+@require_safe
+def image(request: SignedInRequest, pk: int) -> HttpResponse:
+    stored = get_object_or_404(ExamImage, exam=open_exam(request, pk, "image"))
+    return HttpResponse(stored.png, content_type="image/png")
