@@ -67,6 +67,8 @@ class Field(Exam):
     strategy: str = "SITA"  # or "SITA Standard", "SITA Fast", "SITA Faster", "Full Threshold", "Dynamic"...
     stimulus: str = "III"
     white_on_white: bool = True
+    maximum_asb: int | None = None  # an Octopus's brightest stimulus, which is its 0 dB; None if unstated
+    background_asb: int | None = None  # an Octopus's, where it is not the usual one for that maximum
     duration_s: float | None = None
     false_positives: float | None = None  # fractions
     false_negatives: float | None = None

@@ -21,8 +21,17 @@ from clinic.intake.claims import Claim
 from clinic.intake.models import PLACED, Batch, Subject, Upload
 from clinic.jobs import running
 from clinic.jobs.models import Job
-from clinic.readers import archives, detect, signatures
-from clinic.readers.contents import AmbiguousDates, Contents, Identity, Loose, Problem, Reading, Refused
+from clinic.readers import archives, detect, limits, signatures
+from clinic.readers.contents import (
+    AmbiguousDates,
+    Contents,
+    Identity,
+    Loose,
+    OwnReport,
+    Problem,
+    Reading,
+    Refused,
+)
 from clinic.records import originals
 from clinic.records.locks import filing_lock
 from clinic.records.models import Original, Version
@@ -34,6 +43,7 @@ Progress = Callable[[float, str], None]
 Found = tuple[list[Claim], list[Subject]]  # a file's claims, and whom else it names
 
 SMALL_FILES, SMALL_BYTES, SMALL_TESTS = 60, 60 << 20, 300  # beyond these it must not delay today's patients
+SMALL_SECONDS, SMALL_FILE_TESTS = 8, 2_000  # what only reading shows: processor time, and one file's tests
 ROUND_BYTES, ROUND_TESTS = 1 << 30, 100_000  # read so much, then file it
 MOST_PROBLEMS = 20_000
 _FOUND = ["state", "message", "format", "issuer", "loose", "problems", "faults", "date_order"]
@@ -123,7 +133,7 @@ def _read_contents(upload: Upload, data: bytes) -> Found:
             upload.format = patient_lists.FORMAT
             return claims.claims_of_list(upload, listed[0]), _note_problems(upload, listed[1])
         raise
-    upload.format = contents.format
+    upload.format, upload.message = contents.format, plain(" ".join(contents.warnings), 2000)
     if not contents.readings and contents.loose:
         return _read_loose(upload, contents, contents.loose)
     table = contents.readings[0].row is not None and not any(
@@ -138,6 +148,10 @@ def _read(upload: Upload) -> Found:
     upload.state, upload.message = State.READ, ""
     try:
         return _read_contents(upload, originals.read(upload.file))
+    except OwnReport as why:
+        upload.state, upload.message = State.REFUSED, str(why)
+        Upload.objects.filter(pk=upload.pk).update(dismissed=True)
+        return [], []
     except Refused as why:
         answered = upload.file.uploads.filter(state=State.READ).exclude(date_order="")
         if isinstance(why, AmbiguousDates) and not upload.date_order and (earlier := answered.last()):
@@ -173,8 +187,11 @@ def _finish(read: dict[Upload, list[Subject]]) -> None:
             Subject.objects.bulk_create([subject for upload in live for subject in read[upload]], 200)
 
 
-def process(uploads: QuerySet, progress: Progress, *, bulk: bool) -> None:
-    """Read and file pending uploads. Many are read before any is filed, so that an eye is analysed once."""
+def process(uploads: QuerySet, progress: Progress, *, bulk: bool, hurried: bool = False) -> None:
+    """Read and file pending uploads. Many are read before any is filed, so that an eye is analysed once.
+
+    If `hurried`, a file of very many tests raises `TakesLong`.
+    """
     pending = list(uploads.filter(state=State.PENDING, spool="").select_related("original", "batch__by"))
     read: dict[Upload, list[Subject]] = {}
     found: list[Claim] = []
@@ -201,7 +218,10 @@ def process(uploads: QuerySet, progress: Progress, *, bulk: bool) -> None:
     size = tests = 0
     for number, upload in enumerate(pending, 1):
         progress((done + 0.3 * len(read)) / len(pending), f"Reading file {number:,} of {len(pending):,}")
+        limits.check_time()
         own, read[upload] = _read(upload)
+        if hurried and sum(len(claim.readings) for claim in own) > SMALL_FILE_TESTS:
+            raise limits.TakesLong
         found += own
         size, tests = size + upload.size, tests + sum(len(claim.readings) for claim in own)
         # The next table is matched by the tests that this one has put on file.
@@ -240,10 +260,22 @@ def run(job: Job) -> None:
             batches.read_again(mine.filter(pk=pk), job.requested_by, job.kind)
         return
     progress = now_and_then(lambda fraction, text: running.report(job, fraction, text))
-    small = job.kind == batches.SMALL
-    if not (small and is_big(mine)):
+    if job.kind == batches.BULK:
         unpack(mine, progress)
-    if small and is_big(mine):
+        process(mine, progress, bulk=True)
+    elif not _done_quickly(mine, progress):
         batches.read_again(mine, job.requested_by, batches.BULK)
-    else:
-        process(mine, progress, bulk=not small)
+
+
+def _done_quickly(uploads: QuerySet, progress: Progress) -> bool:
+    """False as soon as the files prove to be more than today's patients should wait for."""
+    if not is_big(uploads):
+        unpack(uploads, progress)
+    if is_big(uploads):
+        return False
+    try:
+        with limits.time_allowed(SMALL_SECONDS):
+            process(uploads, progress, bulk=False, hurried=True)
+    except limits.TakesLong:
+        return False
+    return True

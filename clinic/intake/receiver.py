@@ -6,10 +6,11 @@ from ipaddress import ip_address
 from typing import Any
 
 from django.db import connection
-from pynetdicom import AE, ALL_TRANSFER_SYNTAXES, AllStoragePresentationContexts, _config, evt
+from pynetdicom import AE, AllStoragePresentationContexts, _config, evt
 
 from clinic.intake import batches
 from clinic.intake.models import Receiver, Sender
+from clinic.readers.dicom_pixels import TRANSFER_SYNTAXES
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +37,7 @@ class Service:
         self.entity.maximum_pdu_size = 1 << 20
         self.entity.add_supported_context(VERIFICATION)
         for context in AllStoragePresentationContexts:
-            self.entity.add_supported_context(str(context.abstract_syntax), ALL_TRANSFER_SYNTAXES)
+            self.entity.add_supported_context(str(context.abstract_syntax), TRANSFER_SYNTAXES)
         handlers: list[Any] = [
             (evt.EVT_PDU_RECV, _without_delay),
             (evt.EVT_REQUESTED, self._admit),

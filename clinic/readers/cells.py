@@ -22,7 +22,8 @@ _NUMBER = re.compile(
     r"'?([+-]?(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d{1,2})?)\s*(?:db|[uµμ]m|mm(?:hg)?|d|y|yrs?|years?)?"
 )
 _TIME = re.compile(
-    r"(\d{1,2})[:.](\d\d)(?:[:.](\d\d)(?:[.,]\d+)?)?\s*(?:([ap])\.?m\.?)?\s*(?:z|utc|[+-]\d\d:?\d\d)?"
+    r"(\d{1,2})[:.](\d\d)(?:[:.](\d\d)(?:[.,]\d+)?)?\s*(?:([ap])\.?m\.?)?\s*"
+    r"(?:z|\(?(?:utc|gmt)(?: ?[+-][\d:]+)?\)?|[+-]\d\d:?\d\d)?"
 )
 _EYES: dict[str, Side] = {
     **dict.fromkeys(("od", "r", "re", "right", "right eye", "rechts"), "OD"),
@@ -54,6 +55,13 @@ def number(text: str) -> float | None:
     match = _NUMBER.fullmatch(plain.translate(_SIGNS))
     if not match or not math.isfinite(value := float(match[1])):
         raise BadValue("is not a number")
+    return value
+
+
+def within(value: float | None, low: float, high: float) -> float | None:
+    """The value itself, or `BadValue` if it lies outside the range."""
+    if value is not None and not low <= value <= high:
+        raise BadValue(f"is outside the possible range, {low:g} to {high:g}")
     return value
 
 

@@ -1,6 +1,7 @@
 """What the Spectralis formats share: a segmented circle B-scan as an `RnflScan`."""
 
 import datetime as dt
+import struct
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -29,6 +30,7 @@ class Circle:
     mm_a_pixel: float
     starts_left: bool | None  # of the centre, on the fundus picture; None where the file does not say
     quality: float | None
+    upwards: bool = True  # from its start, as a Spectralis scans unless the file says otherwise
     intensity: np.ndarray | None = None  # linear, 0 to 1; larger where there is none
 
 
@@ -58,10 +60,11 @@ def to_scan(circle: Circle, who: Identity, eye: Side, taken: dt.date, circle_mm:
         raise BadValue("the scan's size or scale is not possible")
     boundaries = np.array([circle.ilm, circle.rnfl], dtype=float)
     boundaries[~((boundaries >= 0) & (boundaries < 1e4))] = np.nan  # unsegmented points hold a huge number
-    # The scan goes upwards from its start. Temporal is on the left in a right eye; the other side is nasal.
+    # Temporal is on the left in a right eye; the other side is nasal.
     columns = np.arange(width)
     if circle.starts_left is not None and circle.starts_left != (eye == "OD"):
-        columns = (width // 2 - columns) % width
+        columns = width // 2 - columns
+    columns = (columns if circle.upwards else -columns) % width
     boundaries = boundaries[:, columns]
     profile = (boundaries[1] - boundaries[0]) * circle.mm_a_pixel * 1000
     quality = round(circle.quality, 1) if circle.quality is not None and abs(circle.quality) < 1000 else None
@@ -85,6 +88,20 @@ def to_scan(circle: Circle, who: Identity, eye: Side, taken: dt.date, circle_mm:
         pixels=None if circle.intensity is None else _grey(circle.intensity)[:, columns],
         boundaries_px=boundaries,
     )
+
+
+def checked_birth_date(born: dt.date | None) -> dt.date | None:
+    """The birth date, or None for a placeholder. Raises `BadValue` if it is not possible."""
+    born = dates.unless_placeholder(born)
+    return born and checked_date(born, "birth")
+
+
+def stored_birth_date(data: bytes, offset: int) -> dt.date | None:
+    """A birth date as HEYEX stores it: a little-endian double, in days since 1899-12-30."""
+    (days,) = struct.unpack_from("<d", data, offset)
+    if not -693_594 < days < 2_958_466:  # the years 1 to 9999, and not NaN
+        raise BadValue("the birth date is damaged")
+    return checked_birth_date(dates.SPREADSHEET_EPOCH + dt.timedelta(int(days)))
 
 
 def checked_date(day: dt.date, when: dates.When = "past") -> dt.date:

@@ -40,7 +40,7 @@ def _figures(scan: Element, names: Mapping[str, str], most: float) -> dict[str, 
 
 def exams(study: Element, scan: Element, who: Identity, order: DateOrder) -> list[Exam]:
     mean, quadrants = (
-        _figures(scan, {"g": "OPTIC_DISC/AVERAGETHICKNESS"}, 600),
+        _figures(scan, {"g": "OPTIC_DISC//AVERAGETHICKNESS"}, 600),
         _figures(scan, QUADRANTS, 600),
     )
     gcipl = _figures(scan, GCIPL, 300)

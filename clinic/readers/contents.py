@@ -20,6 +20,13 @@ class AmbiguousDates(Refused):
     """Nothing in the file says whether its dates put the day or the month first."""
 
 
+class OwnReport(Refused):
+    """The file is a report that Arcuate wrote, as an archive may send back. Nobody needs to deal with it."""
+
+    def __init__(self) -> None:
+        super().__init__("This is Arcuate's own report, and holds no new test.")
+
+
 class Richness(IntEnum):
     """When one test arrives twice, the higher source is kept."""
 
@@ -94,3 +101,4 @@ class Contents:
     notes: list[Note] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
     loose: Loose | None = None
+    warnings: list[str] = field(default_factory=list)  # what the tests that were read lack

@@ -6,7 +6,7 @@ from argparse import ArgumentParser
 from collections.abc import Iterable
 from typing import Literal, get_args
 
-from clinic.readers.cells import BadValue, quoted
+from clinic.readers.cells import MISSING, BadValue, quoted
 from clinic.readers.contents import AmbiguousDates, DateOrder
 from ml.exams import MAX_AGE, years_between
 
@@ -18,17 +18,20 @@ _MONTH_STARTS = (
     "jul juil lug", "aug aoû aou ago", "sep set", "oct okt ott out", "nov", "dec dez déc dic",
 )  # fmt: skip
 _CLOCK = re.compile(r"(?:[ ,]+|(?<=\d)t)(\d{1,2}:\d\d.*)$")
+_ZONE = re.compile(r" ?\(?\b(?:utc|gmt)(?: ?[+-][\d:]+)?\)?$")
 _WEEKDAY = re.compile(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? ")
 _YEAR_FIRST = re.compile(r"(\d{4}) ?[-/. 年] ?(\d\d?) ?[-/. 月] ?(\d\d?)[日.]?|(\d{4})(\d\d)(\d\d)")
 _YEAR_LAST = re.compile(r"(\d\d?) ?[-/. ] ?(\d\d?) ?[-/. ] ?(\d{4}|\d\d)")
 _SPREADSHEET_DAY = re.compile(r"(\d{5})(?:[.,]\d+)?")
 SPREADSHEET_EPOCH = dt.date(1899, 12, 30)
 _OLDEST_LIKELY = 105
+# What programs write for an unknown date, beside the first day of a year up to 1904 and any day in 9999.
+_PLACEHOLDERS = {(0, 0, 0), (1111, 11, 11), (1858, 11, 17), (1899, 12, 30), (1899, 12, 31), (1900, 1, 0)}
 
 
 def split_clock(text: str) -> tuple[str, str]:
     """The date and the time of day in one cell."""
-    plain = " ".join(text.lower().split())
+    plain = _ZONE.sub("", " ".join(text.lower().split()))
     match = _CLOCK.search(plain)
     return (plain[: match.start()], match[1]) if match else (plain, "")
 
@@ -69,25 +72,27 @@ def settle_order(values: Iterable[tuple[str, str]], stated: DateOrder | None) ->
     return "dmy"
 
 
-def _year(digits: str, when: When) -> int:
+def _year(digits: str, when: When, tested: dt.date | None) -> int:
     if len(digits) == 4:
         return int(digits)
     year, now = 2000 + int(digits), dt.date.today().year
     latest = now + 20 if when == "any" else now
-    if year > latest:
+    if year > (tested.year if tested else latest):
         return year - 100
     if when == "birth" and now - (year - 100) <= _OLDEST_LIKELY:
         raise BadValue(f"may be in {year - 100} or {year}; write the year in full")
     return year
 
 
-def _numbers(plain: str, order: DateOrder | None, when: When) -> tuple[int, int, int]:
+def _numbers(
+    plain: str, order: DateOrder | None, when: When, tested: dt.date | None = None
+) -> tuple[int, int, int]:
     if match := _YEAR_FIRST.fullmatch(plain):
         year, month, day = (int(part) for part in match.groups() if part)
         return year, month, day
     if match := _YEAR_LAST.fullmatch(plain):
         day, month = (int(match[2]), int(match[1])) if order == "mdy" else (int(match[1]), int(match[2]))
-        return _year(match[3], when), month, day
+        return _year(match[3], when, tested), month, day
     if (match := _SPREADSHEET_DAY.fullmatch(plain)) and (when == "birth" or int(match[1]) > 25569):
         return (SPREADSHEET_EPOCH + dt.timedelta(int(match[1]))).timetuple()[:3]
     plain = re.sub(r"(?<=\d)(?:st|nd|rd|th)\b|\b(?:of|de)\b", "", _WEEKDAY.sub("", plain))
@@ -96,13 +101,35 @@ def _numbers(plain: str, order: DateOrder | None, when: When) -> tuple[int, int,
         day_text, year_text = digits[::-1] if len(digits[0]) == 4 else digits
         for month, starts in enumerate(_MONTH_STARTS, 1):
             if words[0].startswith(tuple(starts.split())) and len(year_text) in (2, 4) and len(day_text) <= 2:
-                return _year(year_text, when), month, int(day_text)
+                return _year(year_text, when, tested), month, int(day_text)
     raise BadValue("is not a date such as 2024-03-25")
 
 
 def parse(text: str, order: DateOrder | None = None, when: When = "past") -> dt.date:
     """The date that the text spells. `order` must come from `settle_order` or from the format."""
-    numbers = _numbers(split_clock(text)[0], order, when)
+    return _day(_numbers(split_clock(text)[0], order, when), when)
+
+
+def birth_date(text: str, order: DateOrder | None = None, tested: dt.date | None = None) -> dt.date | None:
+    """A birth date, or None for an empty one or a placeholder. A test's date settles a two-digit year."""
+    plain = split_clock(text)[0]
+    if plain in MISSING or not plain.strip("0./- "):
+        return None
+    numbers = _numbers(plain, order, "birth", tested)
+    return None if _is_placeholder(numbers) else _day(numbers, "birth")
+
+
+def unless_placeholder(born: dt.date | None) -> dt.date | None:
+    """The birth date, or None if it only stands for an unknown one, as 1900-01-01 does."""
+    return None if born is None or _is_placeholder((born.year, born.month, born.day)) else born
+
+
+def _is_placeholder(numbers: tuple[int, int, int]) -> bool:
+    year, month, day = numbers
+    return numbers in _PLACEHOLDERS or year == 9999 or (year <= 1904 and month == day == 1)
+
+
+def _day(numbers: tuple[int, int, int], when: When) -> dt.date:
     try:
         day = dt.date(*numbers)
     except ValueError:

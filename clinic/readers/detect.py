@@ -1,8 +1,9 @@
 """Recognises a file by its content and hands it to that format's reader, importing no other's libraries."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
-from clinic.readers import exam_table, limits, oct_tables, octopus, signatures, topcon
+from clinic.readers import exam_table, limits, oct_tables, octopus, omissions, signatures, topcon
 from clinic.readers.contents import Contents, DateOrder, Identity, Problem, Refused
 from clinic.readers.errors import named_errors
 from clinic.readers.table_files import candidate_sheets, is_workbook
@@ -101,4 +102,4 @@ def read(data: bytes, *, date_order: DateOrder | None = None) -> Contents:
     contents = _contents(data, date_order)
     if not contents.readings and not contents.loose:
         raise _nothing_usable(contents.problems)
-    return contents
+    return replace(contents, warnings=[*contents.warnings, *omissions.warnings_on(contents)])

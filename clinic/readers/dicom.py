@@ -4,7 +4,8 @@ import datetime as dt
 import io
 import re
 import zlib
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import pydicom
 from pydicom.dataelem import RawDataElement
@@ -14,6 +15,8 @@ from clinic.readers import cells, dates, limits
 from clinic.readers.cells import BadValue, quoted
 from clinic.readers.contents import Identity, Refused
 from ml.exams import Side
+
+T = TypeVar("T")
 
 CUT_SHORT = "The DICOM file is cut short or damaged. Export or copy it again."
 _UNDEFINED_LENGTH = 0xFFFFFFFF
@@ -75,24 +78,23 @@ def code(dataset: Dataset, name: str | int) -> str:
     return text(first(dataset, name), "CodeValue")
 
 
-def _date(value: str, what: str, when: dates.When) -> dt.date:
+def _date(value: str, what: str, parse: Callable[[str], T]) -> T:
     try:
         if dates.needs_order(value):
             raise BadValue("is not a DICOM date")
-        return dates.parse(value, None, when)
+        return parse(value)
     except BadValue as why:
         raise BadValue(f"the {what} {quoted(value)} {why}") from None
 
 
 def identity(dataset: Dataset) -> Identity:
     family, given, *_ = (*text(dataset, "PatientName").split("=")[0].split("^"), "")
-    born = text(dataset, "PatientBirthDate")
     return Identity(
         patient_id=text(dataset, "PatientID"),
         issuer=text(dataset, "IssuerOfPatientID"),
         family_name=family.strip(),
         given_name=given.strip(),
-        birth_date=_date(born, "birth date", "birth") if born else None,
+        birth_date=_date(text(dataset, "PatientBirthDate"), "birth date", dates.birth_date),
         sex=cells.sex(text(dataset, "PatientSex")),
     )
 
@@ -107,18 +109,25 @@ def eye(dataset: Dataset) -> Side | None:
     return "OD" if stated == {"R"} else "OS" if stated == {"L"} else None
 
 
-def taken(dataset: Dataset) -> tuple[dt.date | None, dt.time | None]:
-    """When the test was done. The instance's creation and content dates may be the day of export."""
+def taken(dataset: Dataset, first: tuple[str, str] = ("", "")) -> tuple[dt.date | None, dt.time | None]:
+    """When the test was done: by `first`, if it has a date, or else by the object's most particular one.
+
+    A study may stay open for weeks. The creation and content dates, and a report's series date, may be the
+    day of export.
+    """
+
+    def stated(prefix: str) -> tuple[str, str]:
+        return text(dataset, f"{prefix}Date"), text(dataset, f"{prefix}Time")
+
     stamp = text(dataset, "AcquisitionDateTime")
-    for day, clock in (
-        (stamp[:8], stamp[8:]),
-        (text(dataset, "PerformedProcedureStepStartDate"), text(dataset, "PerformedProcedureStepStartTime")),
-        (text(dataset, "StudyDate"), text(dataset, "StudyTime")),
-    )[:: -1 if text(dataset, "Modality") == "OPV" else 1]:
+    acquired, step = [(stamp[:8], stamp[8:]), stated("Acquisition")], stated("PerformedProcedureStepStart")
+    own = [step, *acquired] if "VisualFieldTestPointSequence" in dataset else [*acquired, step]
+    series = [] if "MIMETypeOfEncapsulatedDocument" in dataset else [stated("Series")]
+    for day, clock in (first, *own, *series, stated("Study")):
         if day:
             match = re.match(r"([01]\d|2[0-3]):?([0-5]\d)?:?([0-5]\d)?", clock)
             time = dt.time(int(match[1]), int(match[2] or 0), int(match[3] or 0)) if match else None
-            return _date(day, "test date", "past"), time
+            return _date(day, "test date", dates.parse), time
     return None, None
 
 

@@ -1,36 +1,42 @@
 """Each kind of DICOM object to its reader."""
 
+from contextlib import suppress
+
 from pydicom.dataset import Dataset
 
-from clinic.readers import dicom, opv
-from clinic.readers.contents import Contents, DateOrder, Loose, Refused, Richness
+from clinic.readers import dicom, opv, zeiss_tags
+from clinic.readers.cells import BadValue
+from clinic.readers.contents import Contents, DateOrder, Loose, OwnReport, Refused, Richness
 from clinic.readers.dicom import text
 from clinic.readers.errors import errors_about
 from ml.exams import PictureKind
 
 RAW_DATA = "1.2.840.10008.5.1.4.1.1.66"
-THICKNESS_MAP = "1.2.840.10008.5.1.4.1.1.81.1"
 PHOTOGRAPHS = ("1.2.840.10008.5.1.4.1.1.77.1.5.1", "1.2.840.10008.5.1.4.1.1.77.1.5.2")
 _B_SCANS = "1.2.840.10008.5.1.4.1.1.77.1.5.4"
 _DIRECTORY = "1.2.840.10008.1.3.10"
-
-
-def _map_kind(dataset: Dataset) -> PictureKind | None:
-    """A suggestion for the technician, where the object names its layer."""
-    sequences = ("RetinalThicknessDefinitionCodeSequence", "OphthalmicThicknessMapTypeCodeSequence")
-    words = [text(dicom.first(dataset, name), "CodeMeaning") for name in sequences]
-    said = " ".join([*words, text(dataset, "SeriesDescription")]).lower()
-    if "ganglion" in said or "gcipl" in said:
-        return "gcipl_deviation" if "deviation" in said else "gcipl_thickness"
-    if "nerve fib" in said or "rnfl" in said:
-        return "rnfl_deviation" if "deviation" in said else "rnfl_thickness"
-    return None
 
 
 def read(data: bytes, date_order: DateOrder | None) -> Contents:
     dataset = dicom.load(data)
     with errors_about(dicom.identity(dataset), "DICOM file"):
         return _contents(dataset, date_order)
+
+
+def _report(dataset: Dataset, date_order: DateOrder | None) -> Contents:
+    """The PDF's tests, or, where its page cannot be read, the indices that Zeiss writes beside it."""
+    from clinic.readers import pdf
+
+    if (text(dataset, "Manufacturer"), text(dataset, "Modality")) == ("Arcuate", "DOC"):
+        raise OwnReport
+    header = pdf.Header(dicom.identity(dataset), dicom.eye(dataset), dicom.taken(dataset)[0])
+    contents = pdf.read(dataset.EncapsulatedDocument, date_order, header)
+    # A page that contradicts the header comes without an identity, and needs a person.
+    unread = not contents.readings and contents.loose and contents.loose.identity == header.identity
+    if unread and zeiss_tags.has_indices(dataset):
+        with suppress(BadValue):  # it stays a document, whose page a person can read
+            return zeiss_tags.read(dataset, contents.format)
+    return contents
 
 
 def _contents(dataset: Dataset, date_order: DateOrder | None) -> Contents:
@@ -40,10 +46,10 @@ def _contents(dataset: Dataset, date_order: DateOrder | None) -> Contents:
     if text(dataset.file_meta, "MediaStorageSOPClassUID") == _DIRECTORY:
         raise Refused("This is a DICOMDIR, the index of a disc, and holds no test. The files beside it do.")
     who, eye, (day, _) = dicom.identity(dataset), dicom.eye(dataset), dicom.taken(dataset)
-    if document := dicom.get(dataset, "EncapsulatedDocument"):
-        from clinic.readers import pdf
-
-        return pdf.read(document, date_order, pdf.Header(who, eye, day))
+    if dicom.get(dataset, "EncapsulatedDocument"):
+        return _report(dataset, date_order)
+    if "PixelData" not in dataset and zeiss_tags.has_indices(dataset):
+        return zeiss_tags.read(dataset, "hfa-tags")
 
     def loose(name: str, title: str, advice: str = "", shows: PictureKind | None = None) -> Contents:
         found = Loose(
@@ -64,11 +70,11 @@ def _contents(dataset: Dataset, date_order: DateOrder | None) -> Contents:
         )
         return loose("dicom-b-scans", "OCT B-scans", advice)
     if "PixelData" in dataset:
-        from clinic.readers.pictures import dicom_image
+        from clinic.readers.dicom_pixels import THICKNESS_MAP, dicom_image, map_kind
 
         dicom_image(dataset)  # so that one that cannot be shown is refused now
         if sop_class == THICKNESS_MAP:
-            return loose("dicom-thickness-map", "Thickness map", shows=_map_kind(dataset))
+            return loose("dicom-thickness-map", "Thickness map", shows=map_kind(dataset))
         if sop_class in PHOTOGRAPHS:
             colour = not text(dataset, "PhotometricInterpretation").startswith("MONO")
             return loose("dicom-photograph", "Photograph", shows="disc_photo" if colour else None)

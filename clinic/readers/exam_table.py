@@ -12,10 +12,10 @@ from typing import Any
 
 import numpy as np
 
-from clinic.readers import cells, clinical_cells, dates, perimetry
+from clinic.readers import cells, clinical_cells, dates, perimeters, perimetry
 from clinic.readers.cells import BadValue
 from clinic.readers.contents import Contents, Identity, Note, Problem, Reading, Refused, Richness
-from clinic.readers.table_scans import RNFL_COLUMNS, SCAN_COLUMNS, scans_in
+from clinic.readers.table_scans import OCT_DEVICES, RNFL_COLUMNS, SCAN_COLUMNS, scans_in
 from clinic.readers.tables import Row, Table
 from ml.exams import DAYS_A_YEAR, MAX_AGE, Exam, Field, Printed, RnflScan, Side
 from ml.fields.grids import GRIDS, blind_spot
@@ -49,8 +49,7 @@ ALIASES = {
     "test_strategy": "strategy",
     "oct_device": "rnfl_device",
 }
-_OTHER_DECIBELS = re.compile(r"(?i)matrix|\bfdt\b|medmont|henson|oculus|kowa|\bmaia\b")
-_COLOURED = re.compile(r"(?i)swap|blue")
+_COLOURED = re.compile(r"(?i)swap|blue|\bred\b")
 _POINT = re.compile(r"(s|l|sens)_?0*([1-9]\d{0,2})")
 _FORMATS = {"s": "exam-table", "l": "visualfields-table", "sens": "uwhvf-table"}
 _PATTERN_BY_COUNT = {len(grid): name for name, grid in GRIDS.items()}
@@ -169,9 +168,11 @@ class _Reader:
             db = np.fromiter(map(self.parsed, self.point_cells(row.cells)), float, len(self.points))
         except BadValue:  # again, slowly, to name the column
             db = np.array([row.value(key, perimetry.threshold) for key in self.points])
-        pattern = row.value("pattern", _pattern) or _PATTERN_BY_COUNT[len(db)]
-        needed = _MUST_HAVE[pattern]
         empty = np.isnan(db)
+        # Unstated, it is the pattern whose last point is the row's last threshold.
+        filled = len(db) - int(empty[::-1].argmin())
+        pattern = row.value("pattern", _pattern) or _PATTERN_BY_COUNT.get(filled, _PATTERN_BY_COUNT[len(db)])
+        needed = _MUST_HAVE[pattern]
         if len(db) == len(needed) and not np.count_nonzero(empty & needed):
             return pattern, db
         if empty.all():
@@ -184,10 +185,13 @@ class _Reader:
         return pattern, db[: len(needed)]
 
     def __call__(self, row: Row) -> list[Reading]:
-        birth_date = row.birth_date()
-        identity, day = self._identity(row, birth_date), self._date(row)
+        day = self._date(row)
+        birth_date = row.birth_date(tested=day)
+        identity = self._identity(row, birth_date)
         stated, age = row.number("age", 0, MAX_AGE), dates.age_on(day, birth_date)
         if stated is None and age is None:
+            if row.filled("birth_date"):
+                raise row.bad("birth_date", "only stands for an unknown date, and the row has no age")
             raise BadValue("the row has neither an age nor a birth date")
         if stated is not None and age is not None and abs(stated - age) > 1.5:
             raise row.bad("age", f"disagrees with the birth date, which gives {age:.0f}")
@@ -240,11 +244,19 @@ class _Reader:
 
 def _test(row: Row) -> dict[str, Any]:
     strategy, instrument = perimetry.strategy_name(_stated(row, "strategy")), _stated(row, "instrument")
-    if _OTHER_DECIBELS.search(instrument):
-        raise row.bad("instrument", "has decibels of its own, which cannot be analysed as Humphrey's")
+    has_scans = not row.table.columns.keys().isdisjoint(SCAN_COLUMNS)
+    names_the_oct = has_scans and any(name.lower() in instrument.lower() for name in OCT_DEVICES)
+    scale = perimeters.scale_of(instrument) if instrument and not names_the_oct else "humphrey"
+    if scale is None:
+        raise row.bad("instrument", "is no Humphrey or Octopus, and may have decibels of its own")
+    model, _, background = instrument.partition(" on ")
+    light = perimeters.stated_asb(model), perimeters.stated_asb(background)
+    if scale == "humphrey":
+        perimeters.check_humphrey_light(*light)
     return {
-        "instrument": instrument,
-        "scale": "octopus" if re.search("(?i)octopus|haag", instrument) else "humphrey",
+        "instrument": re.sub(r"(?i),? *[\d.,]+ ?asb.*", "", instrument),
+        "scale": scale,
+        **(perimeters.octopus_light(*light) if scale == "octopus" else {}),
         "strategy": strategy,
         "stimulus": row.value("stimulus", perimetry.stimulus_size),
         "white_on_white": not _COLOURED.search(strategy),
@@ -275,6 +287,16 @@ def _written(value: object) -> object:
     return cells.safe_cell(value)
 
 
+def _instrument(field: Field) -> str:
+    """The perimeter's name, so written that reading it gives the field's scale and light again."""
+    name = field.instrument
+    if perimeters.scale_of(name or "Humphrey") != field.scale:
+        name = field.scale.title()
+    if field.maximum_asb:
+        name += f", {field.maximum_asb} asb"
+    return f"{name} on {field.background_asb} asb" if field.background_asb else name
+
+
 def fits_exam_table(exam: object) -> bool:
     """Whether the table can express the exam. It cannot other grids, colours, or fields without points."""
     if isinstance(exam, Field):
@@ -299,11 +321,7 @@ def write_exam_table(readings: Iterable[Reading]) -> bytes:
         row |= {"patient": reading.identity.patient_id, "birth_date": reading.identity.birth_date}
         if isinstance(exam, Field):
             row |= {name: getattr(exam, name) for name in ("pattern", "strategy", "stimulus", *RATES)}
-            unnamed_octopus = exam.scale == "octopus" and "octopus" not in exam.instrument.lower()
-            row |= {
-                "duration": exam.duration_s,
-                "instrument": "Octopus" if unnamed_octopus else exam.instrument,
-            }
+            row |= {"duration": exam.duration_s, "instrument": _instrument(exam)}
             row |= {f"s{n}": "<0" if db < 0 else db for n, db in enumerate(exam.db.tolist(), 1)}
         elif isinstance(exam, RnflScan):
             row |= {f"rnfl_{sector}": float(um) for sector, um in exam.sectors_um.items()}

@@ -4,9 +4,7 @@ import re
 from collections.abc import Iterator
 from xml.etree.ElementTree import Element
 
-import numpy as np
-
-from clinic.readers import cells, dates, perimetry, xml_nodes
+from clinic.readers import cells, dates, perimeters, perimetry, xml_nodes, zeiss_indices
 from clinic.readers.cells import BadValue
 from clinic.readers.contents import DateOrder, Identity
 from clinic.readers.perimetry import LEVELS, Point
@@ -23,8 +21,6 @@ STRATEGIES = {
 }
 EYES: dict[str, Side] = {"0": "OS", "1": "OD"}
 NOT_SEEN = "2"
-_PATTERN = re.compile(r"24-2C|24-2|30-2|10-2")
-_NOT_THRESHOLD = "it is not a 24-2, 30-2 or 10-2 threshold test"
 
 
 def identity(patient: Element, order: DateOrder) -> Identity:
@@ -92,11 +88,11 @@ def _printed(statpac: Element, layout: perimetry.Layout) -> Printed:
 
 def exams(study: Element, series: Element, who: Identity, order: DateOrder) -> list[Exam]:
     name, code, site = text(series, "DISPLAY_NAME"), text(series, ".//TEST_PATTERN"), text(series, "SITE")
-    named = _PATTERN.search(name)
+    named = zeiss_indices.PATTERN.search(name)
     places = series.findall(".//THRESHOLD_SITE_LIST/THRESHOLD_XY_LOCATION")
     if not places or (code and code not in PATTERNS and not named):
-        raise BadValue(_NOT_THRESHOLD)
-    eye = EYES.get(site) or value(series, "SITE", cells.eye)
+        raise BadValue(zeiss_indices.NOT_THRESHOLD)
+    eye = EYES[site] if site in EYES else value(series, "SITE", cells.eye)
     seen = [_position(place) for place in places]
     layout = perimetry.Layout(seen, eye, named[0] if named else PATTERNS.get(code, ""))
     db = [
@@ -121,7 +117,7 @@ def exams(study: Element, series: Element, who: Identity, order: DateOrder) -> l
             db=layout.thresholds(dict(zip(seen, db, strict=True))),
             strategy=strategy or ("Full Threshold" if named else "Unknown"),
             stimulus=_research_size(series),
-            white_on_white=strategy != "SITA SWAP",
+            white_on_white=strategy != "SITA SWAP" and _research_white(series, strategy),
             duration_s=value(series, ".//EXAM_DURATION", cells.duration_s),
             false_positives=_rate(series, "POSITIVE"),
             false_negatives=_rate(series, "NEGATIVE"),
@@ -129,6 +125,15 @@ def exams(study: Element, series: Element, who: Identity, order: DateOrder) -> l
             device=None if statpac is None else _printed(statpac, layout),
         )
     ]
+
+
+def _research_white(series: Element, strategy: str | None) -> bool:
+    """The colours' numeric codes are not documented. Any but 0 counts as a colour, unless SITA was used."""
+    colours = text(series, ".//STIMULUS_COLOR"), text(series, ".//BACKGROUND_COLOR")
+    coded = any(colour.isdigit() and int(colour) for colour in colours)
+    return perimeters.is_white(*colours) and (
+        not coded or strategy in ("SITA Standard", "SITA Fast", "SITA Faster")
+    )
 
 
 def _research_size(series: Element) -> str:
@@ -161,36 +166,20 @@ def emr_tests(export: Element) -> Iterator[tuple[Element, Element]]:
 
 
 def emr_exams(export: Element, series: Element, who: Identity, order: DateOrder) -> list[Exam]:
-    named, md = _PATTERN.search(text(series, "test_name")), number(export, ".//mean_deviation", -40, 20)
-    if not named or md is None:
-        raise BadValue(f"{_NOT_THRESHOLD} with a mean deviation")
-    day, strategy = (
-        xml_nodes.date(series, "test_date", order),
-        perimetry.strategy_name(text(series, "test_strategy")),
+    def values(name: str) -> str:
+        """Releases differ in how deep they put a value, and in which module."""
+        return text(export, f".//{name}")
+
+    if len(export.findall(".//CZM_HFA_Series_M")) > 1:
+        raise BadValue("several tests share one analysis; export each by itself")
+    own_date = text(series, ".//test_date")
+    day = xml_nodes.date(export, ".//test_date" if own_date else ".//study_date", order)
+    field = zeiss_indices.field(
+        values,
+        eye=value(export, ".//laterality", cells.eye),
+        date=day,
+        time=value(export, ".//test_time" if own_date else ".//study_time", cells.time),
+        age=dates.age_on(day, who.birth_date),
+        instrument="HFA II",
     )
-    return [
-        Field(
-            eye=value(export, ".//laterality", cells.eye),
-            date=day,
-            time=value(series, "test_time", cells.time),
-            age=dates.age_on(day, who.birth_date),
-            instrument="HFA II",
-            pattern=named[0],
-            xy=np.empty((0, 2)),
-            db=np.empty(0),
-            strategy=strategy,
-            stimulus=value(series, "stimulus_size", perimetry.stimulus_size),
-            white_on_white="SWAP" not in strategy,
-            false_positives=_percent(series, "false_positive_percent"),
-            false_negatives=_percent(series, "false_negative_percent"),
-            fixation_losses=cells.ratio(number(series, "fixation_errors"), number(series, "fixation_trials")),
-            device=Printed(
-                md=md,
-                psd=number(export, ".//pattern_standard_deviation", 0, 30),
-                vfi=number(export, ".//visual_field_index", 0, 100),
-                ght=perimetry.ght_name(text(export, ".//glaucoma_hemifield_test")),
-                md_p=perimetry.probability(text(export, ".//mean_deviation_probability")),
-                psd_p=perimetry.probability(text(export, ".//pattern_standard_deviation_probability")),
-            ),
-        )
-    ]
+    return [field]

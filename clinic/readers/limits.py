@@ -1,5 +1,11 @@
 """How much a file may hold. Each limit is well above what a clinic brings, and is checked before the work."""
 
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from math import inf
+
 from clinic.readers.contents import Refused
 
 MB = 1 << 20
@@ -19,6 +25,30 @@ ZIP_BYTES = 20 * 1024 * MB  # everything in one archive, unpacked
 ZIP_DEPTH = 3  # archives within archives
 EXPANSION = 200  # unpacked over packed size, for anything that unpacks to more than EXPANSION_FROM
 EXPANSION_FROM = 20 * MB
+
+
+_deadline: ContextVar[float] = ContextVar("deadline", default=inf)
+
+
+class TakesLong(BaseException):
+    """The time allowed is spent. It is no `Exception`, so that no reader takes it for damage to a file."""
+
+
+@contextmanager
+def time_allowed(seconds: float) -> Iterator[None]:
+    """Within the block, `check_time` raises `TakesLong` once so much processor time is spent."""
+    token = _deadline.set(time.process_time() + seconds)
+    try:
+        yield
+    finally:
+        _deadline.reset(token)
+
+
+def check_time() -> None:
+    """Readers call this between rows, pages or tests: a file's size does not say how long it takes."""
+    deadline = _deadline.get()
+    if deadline < inf and time.process_time() > deadline:
+        raise TakesLong
 
 
 def check_size(size: int, limit: int = FILE_BYTES) -> None:

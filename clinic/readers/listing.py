@@ -52,6 +52,7 @@ def _field(field: Field) -> dict[str, Any]:
     return {
         **_attributes(field, "pattern", "strategy", "stimulus", "scale", "white_on_white", "duration_s"),
         **_attributes(field, "false_positives", "false_negatives", "fixation_losses"),
+        **(_attributes(field, "maximum_asb", "background_asb") if field.scale == "octopus" else {}),
         "looks_like_other_eye": looks_like_other_eye(field),
         "device": _attributes(device, "md", "psd", "vfi", "ght", "md_p", "psd_p"),
         "points": [
@@ -107,7 +108,7 @@ def describe(contents: Contents) -> list[dict[str, Any]]:
 
 class Described(NamedTuple):
     entries: list[dict[str, Any]]
-    skipped: list[str]  # rows that could not be used, in files that could
+    skipped: list[str]  # unusable rows and missing values, in files that were read
     refused: list[str]
 
 
@@ -136,5 +137,7 @@ def describe_files(paths: Iterable[Path], date_order: DateOrder | None = None) -
             found.refused.append(f"{member.name}: {why}")
         else:
             found.entries.extend(describe(contents))
-            found.skipped.extend(f"{member.name}: {problem}" for problem in contents.problems)
+            found.skipped.extend(
+                f"{member.name}: {problem}" for problem in (*contents.problems, *contents.warnings)
+            )
     return found

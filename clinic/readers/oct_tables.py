@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from clinic.readers import cells, dates, oct_quality
+from clinic.readers import cells, dates, oct_quality, omissions
 from clinic.readers.cells import BadValue
 from clinic.readers.circle_scans import CLASSIC_MM
 from clinic.readers.contents import Contents, Identity, Reading, Refused, Richness
@@ -23,6 +23,7 @@ RIM_WIDTH = {sector: f"mrw_{sector}" for sector in SECTORS} | {
     "n": "mrw_nas",
 }
 MACULA = ("g", "ts", "s", "ns", "ni", "i", "ti")
+_QUALITY = ("quality", "mean_quality", "image_quality", "topq_image_quality", "topq")
 AGREES_UM = 6  # between the means of a profile and the device's own
 
 
@@ -35,9 +36,22 @@ def identity(row: Row) -> Identity:
         patient_id=row.value("patient", cells.identifier),
         family_name=row.text("family_name"),
         given_name=row.text("given_name"),
-        birth_date=row.birth_date(),
+        birth_date=row.birth_date(tested=row.date()),
         sex=cells.sex(row.text("sex")),
     )
+
+
+def quality(row: Row) -> float | None:
+    """The scan's quality score, under any of the headings that devices' versions give it."""
+    column = next((key for key in _QUALITY if key in row.table.columns), "")
+    return row.number(column) if re.search(r"\d", row.text(column)) else None
+
+
+def profile_warnings(readings: list[Reading]) -> list[str]:
+    """For a table with a profile's columns: a warning if some scans' profiles could not be taken."""
+    scans = [reading.exam for reading in readings if isinstance(reading.exam, RnflScan)]
+    lost = sum(scan.profile_um is None for scan in scans)
+    return [omissions.lack_warning(lost, "profile that agrees with the device's own sectors")] if lost else []
 
 
 def visit(row: Row, who: Identity) -> dict[str, Any]:
@@ -103,7 +117,7 @@ def _rnfl(row: Row, points: list[str], shared: dict[str, Any]) -> RnflScan | Non
         ours = profile_means(values, circle_mm)
         if found and all(abs(ours.get(name, um) - um) <= 3 * AGREES_UM for name, um in sectors.items()):
             profile = values
-    quality = shared["quality"]
+    score = shared["quality"]
     return RnflScan(
         **shared,
         circle_mm=circle_mm,
@@ -112,7 +126,7 @@ def _rnfl(row: Row, points: list[str], shared: dict[str, Any]) -> RnflScan | Non
         rim_width_um=rim,
         disc=measurements(row, {"bmo_area_mm2": "bmo_area"}, 20),
         refraction_d=row.number("refraction", -40, 40),
-        unusable=(oct_quality.spectralis(quality) if sectors else oct_quality.rim_width(quality))
+        unusable=(oct_quality.spectralis(score) if sectors else oct_quality.rim_width(score))
         or (oct_quality.mean(sectors.get("g")) if profile is None else oct_quality.segmentation(profile)),
     )
 
@@ -132,14 +146,24 @@ def read(table: Table) -> Contents:
         raise Refused(f"The header (row {table.header_line}) has no ExamDate column.")
     points = _point_columns(table)
 
-    def reading(row: Row) -> Reading:
+    def read_row(row: Row) -> list[Reading]:
         who = identity(row)
-        quality = "quality" if "quality" in table.columns else "mean_quality"
-        shared = visit(row, who) | {"instrument": "Spectralis", "device": "Spectralis"}
-        shared["quality"] = row.number(quality) if re.search(r"\d", row.text(quality)) else None
-        if (exam := _rnfl(row, points, shared) or _macula(row, shared)) is None:
+        shared = visit(row, who) | {
+            "instrument": "Spectralis",
+            "device": "Spectralis",
+            "quality": quality(row),
+        }
+        exams = [exam for exam in (_rnfl(row, points, shared), _macula(row, shared)) if exam]
+        if not exams:
             raise BadValue("the row has no thickness values")
-        return Reading(who, exam, row.line)
+        return [Reading(who, exam, row.line) for exam in exams]
 
-    readings, problems = table.parse(reading)
-    return Contents(format="spectralis-csv", richness=Richness.TABLE, readings=readings, problems=problems)
+    rows, problems = table.parse(read_row)
+    readings = [reading for row in rows for reading in row]
+    return Contents(
+        format="spectralis-csv",
+        richness=Richness.TABLE,
+        readings=readings,
+        problems=problems,
+        warnings=profile_warnings(readings) if points else [],
+    )

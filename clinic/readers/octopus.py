@@ -6,7 +6,7 @@ from itertools import islice
 
 import numpy as np
 
-from clinic.readers import cells, dates, limits, perimetry
+from clinic.readers import cells, dates, limits, perimeters, perimetry
 from clinic.readers.cells import BadValue, quoted
 from clinic.readers.contents import Contents, DateOrder, Identity, Reading, Richness
 from clinic.readers.table_files import Sheet
@@ -17,9 +17,9 @@ from ml.fields.grids import GRIDS
 # Counted from 1, as a spreadsheet does.
 COLUMNS = {
     "patient": 1, "family_name": 2, "given_name": 3, "birth_date": 4, "sex": 5, "device": 11, "eye": 18,
-    "program": 19, "size": 20, "strategy": 23, "colour": 24, "duration": 26, "date": 27, "time": 28,
-    "locations": 30, "positive_trials": 33, "false_positives": 34, "negative_trials": 35,
-    "false_negatives": 36,
+    "program": 19, "size": 20, "maximum": 22, "strategy": 23, "colour": 24, "background": 25, "duration": 26,
+    "date": 27, "time": 28, "locations": 30, "positive_trials": 33, "false_positives": 34,
+    "negative_trials": 35, "false_negatives": 36,
 }  # fmt: skip
 FIRST_POINT = 43  # cells before the first location
 STRATEGIES = {
@@ -34,6 +34,7 @@ STRATEGIES = {
 EYES: dict[str, Side] = {"0": "OD", "1": "OS"}
 _QUALITATIVE = ("1LT", "2LT")
 NOT_TESTED = -1
+OCTOPUS_900_MAXIMUM = 127  # as that model states its 4,000 asb, which is 1,273 cd/m²
 SCREENED = (1000, 1010, 1020, 1030)  # program G's 14 outer points hold a screening result, not decibels
 _INTEGER = re.compile(r"-?\d{1,4}")
 
@@ -51,8 +52,6 @@ class EyeSuiteTable(Table):
             yield where, "31.1.2000" if re.fullmatch(r"\d\d?\.\d\d?\.\d{4}", text) else text
 
     def _row(self, line: int, texts: list[str]) -> Row:
-        if "\n" in "".join(texts[-1:]):
-            raise BadValue("a quotation mark is never closed, so the rows below it could not be read")
         if len(texts) <= COLUMNS["time"]:
             raise BadValue("the row is cut short, or is not an EyeSuite test")
         return Row(self, line, texts + [""] * (FIRST_POINT - len(texts)))
@@ -68,15 +67,16 @@ def _is_test(row: list[str]) -> bool:
 
 
 def find(candidates: Sequence[Sheet], date_order: DateOrder | None) -> EyeSuiteTable | None:
-    for sheet in candidates:
-        if any(map(_is_test, islice(filter(any, sheet.rows()), limits.TITLE_ROWS))):
+    """The file's EyeSuite table, if it is one. EyeSuite does not quote, so a note may hold any mark."""
+    for sheet in (candidate.without_quoting() for candidate in candidates):
+        if any(_is_test(row) for _, row in islice(sheet.rows(), limits.TITLE_ROWS)):
             return EyeSuiteTable(sheet, _first_line(sheet), date_order)
     return None
 
 
 def _first_line(sheet: Sheet) -> int:
     """Below any titles. A damaged test counts, so that it is reported."""
-    lines = (n for n, row in enumerate(sheet.rows(), 1) if _is_test(row) or sum(map(str.isdigit, row)) > 20)
+    lines = (n for n, row in sheet.rows() if _is_test(row) or sum(map(str.isdigit, row)) > 20)
     return next(lines)
 
 
@@ -117,7 +117,8 @@ def _reading(row: Row) -> Reading:
     seen = [(x, y) for x, y in (values[:, :2] / 10).tolist()]
     program = row.text("program").upper()
     layout = perimetry.Layout(seen, eye, program, own_grid=program not in GRIDS)
-    birth_date, day = row.birth_date(), row.date()
+    day = row.date()
+    birth_date, maximum = row.birth_date(tested=day), row.number("maximum")
     normals = np.where(values[:, 4] < 0, np.nan, values[:, 4] / 10)
     who = Identity(
         patient_id=row.value("patient", cells.identifier),
@@ -139,6 +140,9 @@ def _reading(row: Row) -> Reading:
         strategy=strategy,
         stimulus=row.value("size", perimetry.stimulus_size),
         white_on_white=row.text("colour") == "0",
+        **perimeters.octopus_light(
+            4000 if maximum == OCTOPUS_900_MAXIMUM else maximum, row.number("background")
+        ),
         duration_s=row.value("duration", cells.duration_s),
         false_positives=cells.ratio(row.number("false_positives"), row.number("positive_trials")),
         false_negatives=cells.ratio(row.number("false_negatives"), row.number("negative_trials")),

@@ -1,13 +1,12 @@
 """DICOM Ophthalmic Visual Field Static Perimetry Measurements (PS3.3 C.8.26)."""
 
 import math
-import re
-from typing import Any, Literal
+from typing import Any
 
 from pydicom.dataset import Dataset
 
-from clinic.readers import cells, dicom
-from clinic.readers.cells import BadValue
+from clinic.readers import cells, dicom, perimeters
+from clinic.readers.cells import BadValue, quoted
 from clinic.readers.contents import Contents, Loose, Reading, Refused, Richness
 from clinic.readers.dicom import code, first, items, number, text
 from clinic.readers.perimetry import SIZES, Layout, Point
@@ -26,10 +25,13 @@ STRATEGIES = {
     "111825": "TOP",
     "111826": "Dynamic",
     "111827": "Normal",
+    "111830": "Low Vision",
+    "111831": "GATE",
+    "111832": "GATEi",
     "OPVTS101": "SITA Faster",
 }
 # 60-4, macula, the screening grids and the screening strategies.
-_NOT_ANALYSED = {str(value) for value in (*range(111803, 111810), *range(111822, 111825))}
+_NOT_ANALYSED = {str(value) for value in (*range(111803, 111810), *range(111822, 111825), 111828, 111829)}
 HEMIFIELD = {
     "M-00101": "within normal limits",
     "125112009": "within normal limits",
@@ -42,7 +44,7 @@ HEMIFIELD = {
 VFI, GHT = "111852", "111855"
 WHITE = ("", "G-A12B", "371251000")
 SIZE_III_AREA = 0.1475  # square degrees; each size is four times the one before
-HUMPHREY_MAXIMUM = 3183.1  # cd/m2, which is 0 dB
+_ACQUISITION_EQUIPMENT = "109101"
 _PROTOCOL = 0x00400260
 # The attributes of a point's normals, whose keywords run to 70 characters.
 TD, TD_P, HAS_PD, PD, PD_P = 0x00240092, 0x00240100, 0x00240102, 0x00240103, 0x00240104
@@ -56,8 +58,8 @@ def _band(percent: float | None) -> float | None:
 
 def _rate(trials: Dataset, kind: str) -> float | None:
     """SITA's estimate if there is one; its files also hold counts that mean nothing."""
-    if text(trials, f"False{kind}sEstimateFlag") == "YES":
-        percent = number(trials, f"False{kind}sEstimate")
+    flag, percent = text(trials, f"False{kind}sEstimateFlag"), number(trials, f"False{kind}sEstimate")
+    if flag == "YES" or (not flag and percent is not None):
         return None if percent is None or percent < 0 else percent / 100
     return cells.ratio(number(trials, f"False{kind}sQuantity"), number(trials, f"{kind}CatchTrialsQuantity"))
 
@@ -117,10 +119,59 @@ def _stimulus(dataset: Dataset) -> str:
     return SIZES[step]
 
 
-def _instrument(dataset: Dataset) -> str:
-    """FORUM names itself as the model, and the perimeter as contributing equipment."""
-    sources = [*items(dataset, "ContributingEquipmentSequence"), dataset]
-    return next(filter(None, (text(source, "ManufacturerModelName") for source in sources)), "")
+def _perimeter(dataset: Dataset) -> Dataset:
+    """FORUM names itself as the model, and the perimeter as contributing equipment, as archives do too."""
+    contributors = (
+        item
+        for item in items(dataset, "ContributingEquipmentSequence")
+        if code(item, "PurposeOfReferenceCodeSequence") in ("", _ACQUISITION_EQUIPMENT) and _name(item)
+    )
+    return next(contributors, dataset)
+
+
+def _name(equipment: Dataset) -> str:
+    return f"{text(equipment, 'Manufacturer')} {text(equipment, 'ManufacturerModelName')}".strip()
+
+
+def _asb(dataset: Dataset, name: str) -> float | None:
+    candelas = number(dataset, name)
+    return candelas and candelas * perimeters.ASB_A_CANDELA
+
+
+def _scale_and_light(dataset: Dataset, codes: list[str], white: bool) -> dict[str, Any]:
+    """The attributes of a field that say what its decibels mean. Raises `BadValue` if that is not known."""
+    name, writer = _name(_perimeter(dataset)), _name(dataset)
+    scale = "octopus" if perimeters.scale_of(writer) == "octopus" else perimeters.scale_of(name)
+    if not name and _named(codes, OCTOPUS_PATTERNS):  # an anonymised file shows its maker only in its codes
+        scale = "octopus"
+    elif not name and _named(codes, STRATEGIES).startswith("SITA"):
+        scale = "humphrey"
+    if scale is None or perimeters.is_another_make(writer):
+        named = writer if perimeters.is_another_make(writer) else name
+        raise BadValue(
+            f"its perimeter, {quoted(named) if named else 'which is not named'}, may have decibels of its own"
+        )
+    light = _asb(dataset, "MaximumStimulusLuminance"), _asb(dataset, "BackgroundLuminance")
+    if scale == "octopus":
+        return {"scale": scale, **perimeters.octopus_light(*light)}
+    if _named(codes, OCTOPUS_PATTERNS):
+        raise BadValue("it has an Octopus program on another perimeter")
+    if white:  # other colours have other lights, and join no series
+        perimeters.check_humphrey_light(*light)
+    return {"scale": scale}
+
+
+def _check_followed(dataset: Dataset, codes: list[str], points: int, thresholds: list[float]) -> None:
+    if text(dataset, "MeasurementLaterality") == "B":
+        raise BadValue("it is a test of both eyes at once")
+    only_seen_or_not = points > len(thresholds) and not any(db >= 0 for db in thresholds)
+    if only_seen_or_not or _NOT_ANALYSED.intersection(codes):
+        raise BadValue("it is a screening, macular or peripheral test")
+
+
+def _is_white(dataset: Dataset, codes: list[str]) -> bool:
+    colours = ("StimulusColorCodeSequence", "BackgroundIlluminationColorCodeSequence")
+    return all(code(dataset, name) in WHITE for name in colours) and _named(codes, STRATEGIES) != "SITA SWAP"
 
 
 def _named(codes: list[str], names: dict[str, str]) -> str:
@@ -139,24 +190,15 @@ def from_dataset(dataset: Dataset, format_name: str) -> Contents:
     who, eye, (day, time) = dicom.identity(dataset), dicom.eye(dataset), dicom.taken(dataset)
     codes = [text(item, "CodeValue") for item in items(dataset, _PROTOCOL)]
     seen, values = _points(dataset)
-    instrument = _instrument(dataset)
-    own_grid = _named(codes, OCTOPUS_PATTERNS)
-    octopus = own_grid or re.search("(?i)octopus|haag", instrument + text(dataset, "Manufacturer"))
-    maximum = number(dataset, "MaximumStimulusLuminance") or HUMPHREY_MAXIMUM
-
-    why = ""
-    if text(dataset, "MeasurementLaterality") == "B":
-        why = "It is a test of both eyes at once."
-    elif _NOT_ANALYSED.intersection(codes) or (
-        seen and not any(db >= 0 for db in values[DB].values()) and len(values[DB]) < len(seen)
-    ):
-        why = "It is a screening, macular or peripheral test."
-    elif not octopus and abs(maximum / HUMPHREY_MAXIMUM - 1) > 0.05:
-        why = (
-            f"Its decibels count from {maximum:g} cd/m², which is neither the Humphrey nor the Octopus scale."
+    own_grid, white = _named(codes, OCTOPUS_PATTERNS), _is_white(dataset, codes)
+    try:
+        _check_followed(dataset, codes, len(seen), list(values[DB].values()))
+        decibels = _scale_and_light(dataset, codes, white)
+    except BadValue as why:
+        advice = (
+            f"This test is not analysed, because {why}. Arcuate follows a Humphrey's 24-2, 24-2C, 30-2 and "
+            "10-2, and Octopus threshold tests, of one eye."
         )
-    if why:
-        advice = f"{why} Arcuate follows 24-2, 24-2C, 30-2, 10-2 and Octopus threshold tests of one eye."
         loose = Loose(kind="document", title="Visual field", advice=advice, identity=who, eye=eye, date=day)
         return Contents(format=format_name, richness=Richness.SUMMARY, loose=loose)
     if eye is None or day is None:
@@ -173,27 +215,23 @@ def from_dataset(dataset: Dataset, format_name: str) -> Contents:
     }
     # Only SITA estimates false positives, so counted ones without a strategy code mean another strategy.
     counted = text(trials, "FalsePositivesEstimateFlag") == "NO" and rates["false_positives"] is not None
-    scale: Literal["humphrey", "octopus"] = "octopus" if octopus else "humphrey"
-    colours = (
-        code(dataset, "StimulusColorCodeSequence"),
-        code(dataset, "BackgroundIlluminationColorCodeSequence"),
-    )
+    octopus = decibels["scale"] == "octopus"
     field = Field(
         eye=eye,
         date=day,
         time=time,
         age=dicom.age(dataset, day, who),
-        instrument=instrument,
+        instrument=text(_perimeter(dataset), "ManufacturerModelName"),
         pattern=layout.pattern,
         xy=layout.xy,
         db=layout.thresholds(values[DB]),
-        scale=scale,
         strategy=_named(codes, STRATEGIES) or ("Unknown" if counted or octopus else "SITA"),
         stimulus=_stimulus(dataset),
-        white_on_white=all(colour in WHITE for colour in colours) and "111816" not in codes,
+        white_on_white=white,
         duration_s=number(dataset, "VisualFieldTestDuration"),
         # An Octopus reports defects, positive when worse, and which sign it writes here is not known.
         device=None if octopus else _printed(dataset, layout, values),
+        **decibels,
         **rates,
     )
     return Contents(format=format_name, richness=Richness.NATIVE, readings=[Reading(who, field)])

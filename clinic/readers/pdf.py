@@ -4,9 +4,9 @@ import datetime as dt
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
-from clinic.readers import cells, dates, pdf_page, perimetry, sfa_plots
+from clinic.readers import cells, dates, limits, pdf_page, perimeters, perimetry, sfa_plots
 from clinic.readers.cells import BadValue, quoted
 from clinic.readers.contents import (
     AmbiguousDates,
@@ -14,6 +14,7 @@ from clinic.readers.contents import (
     DateOrder,
     Identity,
     Loose,
+    OwnReport,
     Problem,
     Reading,
     Refused,
@@ -58,7 +59,7 @@ def _value(text: Labelled, key: str, parse: Callable[[str], T]) -> T:
 
 
 def _index(text: str) -> float | None:
-    match = re.match(r"[-+]?\d+(?:[.,]\d+)?(?= ?(?:dB|%))", text)
+    match = re.match(r"(?i)[-+−–]?\d+(?:[.,]\d+)?(?= ?(?:dB|%))", text)
     return cells.number(match[0]) if match else None
 
 
@@ -121,6 +122,9 @@ def _single_field(page: Page, date_order: DateOrder | None, header: Header | Non
         age = float(text["age"])
     size, colour, *_ = (*re.split(r"[,，]", text["stimulus"]), "")
     strategy = perimetry.strategy_name(text["strategy"].replace("标准", "Standard").replace("快速", "Fast"))
+    white = "SWAP" not in strategy and perimeters.is_white(colour, text["background"])
+    if white:
+        perimeters.check_background(text["background"])
     return who, Field(
         eye=eye,
         date=day,
@@ -132,7 +136,7 @@ def _single_field(page: Page, date_order: DateOrder | None, header: Header | Non
         db=plots.db,
         strategy=strategy,
         stimulus=_value(text, "stimulus", lambda _: perimetry.stimulus_size(size)),
-        white_on_white="SWAP" not in strategy and not re.search("(?i)bl[ua]|red|ro[tuj]|蓝|红", colour),
+        white_on_white=white,
         duration_s=_value(text, "duration", cells.duration_s),
         false_positives=_value(text, "false_positives", _rate),
         false_negatives=_value(text, "false_negatives", _rate),
@@ -176,7 +180,9 @@ def _document(page: Page, why: str, date_order: DateOrder | None, header: Header
     with suppress(AmbiguousDates):
         order = text.date_order(date_order)
     with suppress(BadValue):
-        birth_date, day = text.date("born", order), text.date("date", order)
+        birth_date = text.date("born", order)
+    with suppress(BadValue):
+        day = text.date("date", order)
     eyes = {cells.eye(word.text) for word in page.words if word.text in ("OD", "OS")}
     who, eye = text.identity(birth_date), eyes.pop() if len(eyes) == 1 else None
     if header and "than the DICOM file" in why:
@@ -186,12 +192,21 @@ def _document(page: Page, why: str, date_order: DateOrder | None, header: Header
     return Loose(kind="document", title=title, advice=advice, identity=who, eye=eye, date=day)
 
 
+def _is_own_report(document: Any) -> bool:
+    if not document.get_metadata_value("Creator").startswith("Typst"):
+        return False
+    return any("Arcuate" in word.text for page in document for word in Page(page).words)
+
+
 def read(data: bytes, date_order: DateOrder | None = None, header: Header | None = None) -> Contents:
     """A reading for each page that is a Single Field Analysis. With several pages, its `row` is the page."""
     readings, problems = [], []
     unread: tuple[Page, str] | None = None
     with pdf_page.opened(data) as document:
+        if _is_own_report(document):
+            raise OwnReport
         for number, raw in enumerate(document, 1):
+            limits.check_time()
             page, row = Page(raw), number if len(document) > 1 and not header else None
             if not next(raw.get_objects(max_depth=1), None):
                 continue  # blank, as a redacted page is

@@ -28,42 +28,16 @@ def _open(data: bytes) -> Any:
     return image
 
 
-def _stretched(values: np.ndarray) -> Image.Image:
-    """Grey levels deeper than 8 bits, over their own range."""
-    values = np.nan_to_num(values.astype(np.float32))
-    return Image.fromarray(((values - values.min()) * (255 / (np.ptp(values) or 1))).round().astype(np.uint8))
-
-
 def _rgb(image: Image.Image) -> np.ndarray:
     if image.mode.startswith(("I", "F")):
-        image = _stretched(np.asarray(image))
+        from clinic.readers.dicom_pixels import stretched
+
+        image = Image.fromarray(stretched(np.asarray(image)))
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     image = image.convert("RGB")
     image.thumbnail((limits.PREVIEW_SIDE, limits.PREVIEW_SIDE), Image.Resampling.LANCZOS)
     return np.array(image)
-
-
-def dicom_image(dataset: Any, frame: int = 0) -> Image.Image:
-    from pydicom import pixels as decode
-
-    limits.check_pixels(int(dataset.Rows) * int(dataset.Columns))
-    try:
-        values = decode.pixel_array(dataset, index=frame)
-    except (RuntimeError, NotImplementedError):
-        raise Refused(
-            "The picture in this DICOM file is damaged, or compressed in a way that cannot be read. "
-            "Export it uncompressed or as baseline JPEG."
-        ) from None
-    if "RedPaletteColorLookupTableDescriptor" in dataset:  # a thickness map's own colours
-        values = decode.apply_color_lut(values, dataset)[..., :3]
-        values = values >> 8 if values.max() > 255 else values
-    elif values.ndim == 3 and values.dtype != np.uint8:
-        values = values >> max(int(dataset.BitsStored) - 8, 0)
-    elif values.dtype != np.uint8:
-        values = np.asarray(_stretched(values))
-    values = values.astype(np.uint8)
-    return Image.fromarray(255 - values if dataset.PhotometricInterpretation == "MONOCHROME1" else values)
 
 
 def _pdf_page(data: bytes, page: int) -> Image.Image:
@@ -102,6 +76,7 @@ def pixels(data: bytes, page: int = 0) -> np.ndarray:
     with named_errors():
         if signatures.is_dicom(data):
             from clinic.readers import dicom
+            from clinic.readers.dicom_pixels import dicom_image
 
             dataset = dicom.load(data)
             if "PixelData" in dataset:

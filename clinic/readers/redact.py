@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Collection, Iterator
+from itertools import repeat, takewhile
 from xml.etree.ElementTree import tostring
 
 from clinic.readers import detect, octopus, signatures, topcon
@@ -29,11 +30,13 @@ def _table(data: bytes, rows: set[int], keep_row_numbers: bool) -> bytes:
     last = max((header, *rows))
 
     def kept() -> Iterator[list[str]]:
-        for line, texts in zip(range(1, last + 1), table.sheet.rows(), strict=False):
+        written = 0
+        for line, texts in takewhile(lambda row: row[0] <= last, table.sheet.rows()):
             if line == header or line in rows:
+                if keep_row_numbers:  # titles go too: they may name anyone
+                    yield from repeat([], line - written - 1)
                 yield texts
-            elif keep_row_numbers:
-                yield []  # titles go too: they may name anyone
+                written = line
 
     return table.sheet.write(kept())
 

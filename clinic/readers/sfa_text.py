@@ -19,6 +19,7 @@ _LABELS = {
     "false_negatives": r"false neg\w* errors",
     "duration": r"test duration",
     "stimulus": r"stimulus",
+    "background": r"background",
     "strategy": r"strategy",
     "date": r"date|exam date|exam\.",
     "time": r"time|exam time",
@@ -33,7 +34,7 @@ _LABEL = re.compile("|".join(f"(?P<{key}>{pattern})" for key, pattern in _LABELS
 _IDENTITY_COLUMN = ("name", "born", "sex", "id")
 _COLUMNS = (
     ("", "", "losses", "false_positives", "false_negatives", "duration", ""),
-    ("stimulus", "", "strategy", "", "", ""),
+    ("stimulus", "background", "strategy", "", "", ""),
     ("date", "time", "age"),
 )
 
@@ -116,20 +117,24 @@ class Labelled:
         ]
         return " ".join([self[key], *more])
 
+    def _date_text(self, key: str) -> str:
+        """A report of both eyes has a date for each after one label. They stand as one where they agree."""
+        return re.sub(r"^(.+) \1$", r"\1", self[key])
+
     def date_order(self, stated: DateOrder | None) -> DateOrder:
         """The order of day and month, from every date on the page, the day of printing included."""
         elsewhere = (re.search(r"\d\d?[-/.]\d\d?[-/.]\d{4}", box.text) for box in self.text)
-        values = [("the test date", self["date"]), ("the birth date", self["born"])]
+        values = [("the test date", self._date_text("date")), ("the birth date", self["born"])]
         if not any(dates.needs_order(text) for _, text in values):
             return "dmy"
         return dates.settle_order([*values, *(("on the page", m[0]) for m in elsewhere if m)], stated)
 
     def date(self, key: str, order: DateOrder | None) -> dt.date | None:
-        text = self[key]
+        text = self._date_text(key)
         if not text or (order is None and dates.needs_order(text)):
             return None
         try:
-            return dates.parse(text, order, "birth" if key == "born" else "past")
+            return dates.birth_date(text, order) if key == "born" else dates.parse(text, order)
         except BadValue as why:
             raise BadValue(f"the date {quoted(text)} {why}") from None
 

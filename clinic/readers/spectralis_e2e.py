@@ -2,6 +2,7 @@
 
 import datetime as dt
 import math
+import struct
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
@@ -11,15 +12,17 @@ from eyepy.io.he.vol_reader import SEG_MAPPING
 
 from clinic.readers import cells, circle_scans, limits
 from clinic.readers.cells import BadValue
-from clinic.readers.circle_scans import Circle, checked_date
+from clinic.readers.circle_scans import Circle, checked_birth_date, stored_birth_date
 from clinic.readers.contents import Contents, Identity, Problem, Reading, Refused, Richness
 from ml.exams import Side
 
 Kind = e2e.TypesEnum
 CIRCLE = 2
+_NEEDED = (Kind.laterality, Kind.bscanmeta, Kind.layer_annotation, Kind.image)
 _VERSION_BYTES, _CHUNK_BYTES, _FOLDER_BYTES, _CONTAINER_BYTES = 36, 52, 44, 60
 _B_SCAN = 1  # an image folder's `ind`; 0 is the fundus picture
-_JULIAN_OFFSET = 14558805 + 1721425  # from the stored birth date, over 64, to Python's day number
+# The patient record, as LibE2E describes it. eyepy's surname runs on over the title and half the birth date.
+_GIVEN, _FAMILY, _BIRTH_DATE, _SEX, _ID = slice(0, 31), slice(31, 82), 93, slice(101, 102), slice(102, 127)
 CUT_SHORT = "The Spectralis E2E file is cut short or damaged. Export or copy it again."
 
 
@@ -34,31 +37,40 @@ def _folders(data: bytes) -> Iterator[Any]:
         visited.add(at)
         for place in range(start, start + chunk.num_entries * _FOLDER_BYTES, _FOLDER_BYTES):
             if data[place + 4 : place + 8] != bytes(4):  # else an unused slot
-                folder = e2e.folderheader_format.parse(data[place : place + _FOLDER_BYTES])
-                if folder.start + _CONTAINER_BYTES + folder.size > len(data):
-                    raise Refused(CUT_SHORT)
-                yield folder
+                yield e2e.folderheader_format.parse(data[place : place + _FOLDER_BYTES])
         at = chunk.prev
 
 
+def _end(folder: Any) -> int:
+    return folder.start + _CONTAINER_BYTES + folder.size
+
+
+def _container(data: bytes, folder: Any) -> bytes:
+    """A folder's bytes. Sound files have entries that point nowhere, so only those in use are checked."""
+    if _end(folder) > len(data):
+        raise BadValue("it is cut short; export or copy it again")
+    return data[folder.start : _end(folder)]
+
+
 def _item(data: bytes, folder: Any) -> Any:
-    return e2e.datacontainer_format.parse(
-        data[folder.start : folder.start + _CONTAINER_BYTES + folder.size]
-    ).item
+    return e2e.datacontainer_format.parse(_container(data, folder)).item
 
 
-def _identity(patient: Any) -> Identity:
-    stored, born = patient.birthdate, None
-    if 18_500_101 <= stored <= 21_000_101:
-        born = dt.datetime.strptime(str(stored), "%Y%m%d").date()
-    elif stored:
-        born = dt.date.fromordinal(stored // 64 - _JULIAN_OFFSET)
+def _identity(record: bytes) -> Identity:
+    def text(place: slice) -> str:
+        return cells.clean(record[place].split(b"\0")[0].decode("cp1252", "replace"))
+
+    (digits,) = struct.unpack_from("<I", record, _BIRTH_DATE + 4)
+    if 18_500_101 <= digits <= 21_000_101:  # some anonymisers write YYYYMMDD, which is no day as a double
+        born = checked_birth_date(dt.datetime.strptime(str(digits), "%Y%m%d").date())
+    else:
+        born = stored_birth_date(record, _BIRTH_DATE)
     return Identity(
-        patient_id=patient.patient_id.strip(),
-        family_name=patient.surname.strip(),
-        given_name=patient.firstname.strip(),
-        birth_date=born and checked_date(born, "birth"),
-        sex=cells.sex(patient.sex),
+        patient_id=text(_ID),
+        family_name=text(_FAMILY),
+        given_name=text(_GIVEN),
+        birth_date=born,
+        sex=cells.sex(text(_SEX)),
     )
 
 
@@ -105,11 +117,11 @@ def _readings(data: bytes, series: list[Any], who: Identity) -> list[Reading]:
 
 def read(data: bytes) -> Contents:
     data = data if data.startswith(b"CMDb") else data[64:]
-    people, all_series = set(), defaultdict(list)
-    for folder in _folders(data):
+    people, all_series, folders = set(), defaultdict(list), list(_folders(data))
+    for folder in folders:
         if folder.type == Kind.patient:
-            people.add(_identity(_item(data, folder)))
-        elif folder.series_id >= 0:
+            people.add(_identity(_container(data, folder)[_CONTAINER_BYTES:]))
+        elif folder.series_id >= 0 and folder.type in _NEEDED:
             all_series[folder.patient_id, folder.study_id, folder.series_id].append(folder)
     if len(people) > 1 or len({patient for patient, _, _ in all_series}) > 1:
         raise Refused("The E2E file holds several patients. Export one file for each patient.")
@@ -118,10 +130,15 @@ def read(data: bytes) -> Contents:
     who = people.pop() if people else Identity()
     readings, problems = [], []
     for series in all_series.values():
+        limits.check_time()
         try:
             readings += _readings(data, series, who)
         except BadValue as why:
             problems.append(Problem(str(why)))
+    dangling = any(_end(folder) > len(data) for folder in folders)
     if not readings and not problems:
-        raise Refused(circle_scans.NOT_A_CIRCLE)
-    return Contents(format="spectralis-e2e", richness=Richness.NATIVE, readings=readings, problems=problems)
+        raise Refused(CUT_SHORT if dangling else circle_scans.NOT_A_CIRCLE)
+    warnings = ["An entry lies past the file's end. If a scan is missing, export it again."] if dangling else []
+    return Contents(
+        format="spectralis-e2e", richness=Richness.NATIVE, readings=readings, problems=problems, warnings=warnings
+    )

@@ -9,15 +9,14 @@ from eyepy.io.he.vol_reader import SEG_MAPPING, vol_format
 
 from clinic.readers import cells, circle_scans
 from clinic.readers.cells import BadValue
-from clinic.readers.circle_scans import CLASSIC_DEGREES, CLASSIC_MM, Circle, checked_date
+from clinic.readers.circle_scans import CLASSIC_DEGREES, CLASSIC_MM, Circle, stored_birth_date
 from clinic.readers.contents import Contents, Identity, Reading, Refused, Richness
-from clinic.readers.dates import SPREADSHEET_EPOCH
 from clinic.readers.errors import errors_about
 from ml.oct.sectors import GLAUCOMA_MODULE_CIRCLES_MM
 
 HEADER_BYTES = 2048
-CIRCLE = 2
-_PATIENT_ID = slice(140, 161)
+CIRCLE, RADIALS_AND_CIRCLES = 2, 6  # scan patterns; the second is the glaucoma module's
+_PATIENT_ID, _BIRTH_DATE, _VISIT_END = slice(140, 161), 164, 200
 _HALF_HOUR = dt.timedelta(minutes=30)
 
 
@@ -46,15 +45,29 @@ def _diameter_mm(measured_mm: float, degrees_a_mm: float) -> float:
     return CLASSIC_MM if abs(measured_mm * degrees_a_mm - CLASSIC_DEGREES) < 0.5 else round(measured_mm, 1)
 
 
+def _circles(vol: Any) -> list[tuple[Any, float]]:
+    """The B-scans that are circles, each with its nominal diameter in mm."""
+    if vol.scan_pattern not in (CIRCLE, RADIALS_AND_CIRCLES):
+        raise Refused(circle_scans.NOT_A_CIRCLE)
+    scans = vol.bscans if vol.scan_pattern == CIRCLE else vol.bscans[-len(GLAUCOMA_MODULE_CIRCLES_MM) :]
+    # A circle's "end" is its centre.
+    diameters = [2 * math.hypot(scan.start_x - scan.end_x, scan.start_y - scan.end_y) for scan in scans]
+    if impossible := [mm for mm in diameters if not 2 < mm < 7]:
+        raise BadValue(f"a circle {impossible[0]:.3g} mm across is not possible")
+    if vol.scan_pattern == CIRCLE:
+        degrees_a_mm = vol.field_size_slo / (vol.size_x_slo * vol.scale_x_slo)
+        return [(scan, _diameter_mm(mm, degrees_a_mm)) for scan, mm in zip(scans, diameters, strict=True)]
+    if max(math.hypot(scan.end_x - scans[0].end_x, scan.end_y - scans[0].end_y) for scan in scans) > 0.05:
+        raise Refused(circle_scans.NOT_A_CIRCLE)
+    return list(zip(scans, circle_scans.nominal_diameters(diameters), strict=True))
+
+
 def read(data: bytes) -> Contents:
     _check_length(data)
-    # eyepy takes the id for ASCII, and Windows writes it in Latin-1.
     patient_id = data[_PATIENT_ID].split(b"\0")[0].decode("latin-1").strip()
-    vol = vol_format.parse(data[: _PATIENT_ID.start] + bytes(24) + data[_PATIENT_ID.start + 24 :])
-    born = dt.datetime.fromisoformat(vol.dob).date()
-    who = Identity(
-        patient_id=patient_id, birth_date=None if born == SPREADSHEET_EPOCH else checked_date(born, "birth")
-    )
+    who = Identity(patient_id=patient_id, birth_date=stored_birth_date(data, _BIRTH_DATE))
+    # eyepy takes the ids that people type for ASCII, and Windows writes them in Latin-1.
+    vol = vol_format.parse(data[: _PATIENT_ID.start].ljust(_VISIT_END, b"\0") + data[_VISIT_END:])
     with errors_about(who, "Spectralis .vol file"):
         return _contents(vol, who)
 
@@ -66,16 +79,11 @@ def _contents(vol: Any, who: Identity) -> Contents:
         cells.eye(vol.scan_position),
         _wall_clock(*map(dt.datetime.fromisoformat, (vol.exam_time, vol.visit_date))),
     )
-    if vol.scan_pattern != CIRCLE:
-        raise Refused(circle_scans.NOT_A_CIRCLE)
     readings = []
-    for scan in vol.bscans:
-        diameter = 2 * math.hypot(scan.start_x - scan.end_x, scan.start_y - scan.end_y)  # "end" is the centre
+    for scan, circle_mm in _circles(vol):
         layers = scan.layer_segmentations
         if len(layers) <= SEG_MAPPING["RNFL"]:
             raise BadValue("the scan has no RNFL segmentation; open it once in HEYEX and export it again")
-        if not 2 < diameter < 7:
-            raise BadValue(f"a circle {diameter:.3g} mm across is not possible")
         circle = Circle(
             ilm=layers[SEG_MAPPING["ILM"]],
             rnfl=layers[SEG_MAPPING["RNFL"]],
@@ -84,6 +92,5 @@ def _contents(vol: Any, who: Identity) -> Contents:
             quality=scan.quality,
             intensity=scan.data,
         )
-        circle_mm = _diameter_mm(diameter, vol.field_size_slo / (vol.size_x_slo * vol.scale_x_slo))
         readings.append(Reading(who, circle_scans.to_scan(circle, who, eye, taken, circle_mm)))
     return Contents(format="spectralis-vol", richness=Richness.NATIVE, readings=readings)

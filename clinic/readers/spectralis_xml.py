@@ -9,7 +9,7 @@ import numpy as np
 
 from clinic.readers import cells, circle_scans
 from clinic.readers.cells import BadValue
-from clinic.readers.circle_scans import Circle, checked_date
+from clinic.readers.circle_scans import Circle, checked_birth_date
 from clinic.readers.contents import DateOrder, Identity
 from clinic.readers.xml_nodes import number, text, value
 from ml.exams import Exam
@@ -19,7 +19,7 @@ _CONTEXT = "OphthalmicAcquisitionContext"
 
 def _date(node: Element, path: str) -> dt.date | None:
     parts = [text(node, f"{path}/Date/{part}") for part in ("Year", "Month", "Day")]
-    if not any(parts):
+    if not any(part.strip("0") for part in parts):
         return None
     try:
         year, month, day = map(int, parts)
@@ -29,12 +29,11 @@ def _date(node: Element, path: str) -> dt.date | None:
 
 
 def identity(patient: Element, order: DateOrder) -> Identity:
-    born = _date(patient, "Birthdate")
     return Identity(
         patient_id=text(patient, "PatientID"),
         family_name=text(patient, "LastName"),
         given_name=text(patient, "FirstNames"),
-        birth_date=born and checked_date(born, "birth"),
+        birth_date=checked_birth_date(_date(patient, "Birthdate")),
         sex=cells.sex(text(patient, "Sex")),
     )
 
@@ -48,11 +47,15 @@ def _point(image: Element, name: str) -> tuple[float, float] | None:
     return None if x is None or y is None else (x, y)
 
 
+def _length_mm(image: Element) -> float:
+    return (number(image, f"{_CONTEXT}/Width") or 0) * (number(image, f"{_CONTEXT}/ScaleX") or 0)
+
+
 def _start_and_centre(image: Element) -> tuple[tuple[float, float], tuple[float, float]] | None:
     """None for a line. A circle names its centre, or gives it as its end and is 2π times that far long."""
     start, centre, end = (_point(image, name) for name in ("Start", "Center", "End"))
-    length = (number(image, f"{_CONTEXT}/Width") or 0) * (number(image, f"{_CONTEXT}/ScaleX") or 0)
-    if centre and not end:
+    length = _length_mm(image)
+    if centre and (not end or end == start):
         return start or centre, centre
     if start and end and abs(length - 2 * math.pi * math.dist(start, end)) < 0.1 * length:
         return start, end
@@ -68,18 +71,21 @@ def exams(study: Element, series: Element, who: Identity, order: DateOrder) -> l
         raise BadValue("StudyDate is missing")
     eye = value(series, "Laterality", cells.eye)
     sizes = [
-        number(image, f"{_CONTEXT}/Radius") or math.dist(start, centre) for image, start, centre in circles
+        number(image, f"{_CONTEXT}/Radius") or math.dist(start, centre) or _length_mm(image) / (2 * math.pi)
+        for image, start, centre in circles
     ]
     found: list[Exam] = []
     for (image, start, centre), circle_mm in zip(circles, circle_scans.nominal_diameters(sizes), strict=True):
         lines = {text(line, "Name"): text(line, "Array").split() for line in image.iter("SegLine")}
         if not (lines.get("ILM") and (lines.get("RNFL") or lines.get("NFL"))):
             raise BadValue("the scan has no RNFL segmentation; export it with its segmentation lines")
+        starts_left = eye == "OD" if start == centre else start[0] < centre[0]
         circle = Circle(
             ilm=np.array(lines["ILM"], dtype=float),
             rnfl=np.array(lines.get("RNFL") or lines["NFL"], dtype=float),
             mm_a_pixel=number(image, f"{_CONTEXT}/ScaleY") or 0,
-            starts_left=None if start == centre else start[0] < centre[0],
+            starts_left=starts_left,
+            upwards=text(image, f"{_CONTEXT}/Direction").upper() != ("CCW" if starts_left else "CW"),
             quality=number(image, f"{_CONTEXT}/ImageQuality"),
         )
         found.append(circle_scans.to_scan(circle, who, eye, day, circle_mm))

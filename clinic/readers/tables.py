@@ -83,10 +83,7 @@ class Row:
         return self.value(column, cells.eye)
 
     def number(self, column: str, low: float = -inf, high: float = inf) -> float | None:
-        value = self.value(column, cells.number)
-        if value is not None and not low <= value <= high:
-            raise self.bad(column, f"is outside the possible range, {low:g} to {high:g}")
-        return value
+        return self.value(column, lambda text: cells.within(cells.number(text), low, high))
 
     def fraction(self, column: str) -> float | None:
         if column in self.table.percent_columns and self.filled(column):
@@ -103,8 +100,9 @@ class Row:
         except BadValue as why:
             raise self.bad(column, str(why)) from None
 
-    def birth_date(self, column: str = "birth_date") -> dt.date | None:
-        return self.date(column, "birth") if column in self.table.columns and self.filled(column) else None
+    def birth_date(self, column: str = "birth_date", tested: dt.date | None = None) -> dt.date | None:
+        """The birth date, or None for a placeholder. `tested` settles the century of a year such as 25."""
+        return self.value(column, lambda text: self.table.birth_date(text, tested))
 
     def time(self, column: str = "time", date_column: str = "date") -> dt.time | None:
         """The time of day, from its own column or from beside the date, where midnight means none."""
@@ -128,6 +126,7 @@ class Table:
         self.unread_sheets: list[str] = []
         self.stated_order = date_order
         self._dates: dict[tuple[str, str], dt.date] = {}
+        self._births: dict[tuple[str, int | None], dt.date | None] = {}
         self._exceeds_one: dict[str, bool] = {}
 
     def heading(self, column: str) -> str:
@@ -140,8 +139,9 @@ class Table:
             )
 
     def _records(self) -> Iterator[tuple[int, list[str]]]:
-        for line, texts in islice(enumerate(self.sheet.rows(), 1), self.header_line, None):
-            if texts != self.header and any(map(str.strip, texts)):  # pasted exports repeat the header
+        for line, texts in self.sheet.rows():
+            limits.check_time()
+            if line > self.header_line and texts != self.header:  # pasted exports repeat the header
                 yield line, texts
 
     def _column_texts(self, columns: Sequence[str]) -> Iterator[tuple[str, str]]:
@@ -159,9 +159,17 @@ class Table:
 
     def date(self, text: str, when: dates.When) -> dt.date:
         if (day := self._dates.get((text, when))) is None:
-            order = self.date_order if dates.needs_order(text) else None
-            day = self._dates[text, when] = dates.parse(text, order, when)
+            day = self._dates[text, when] = dates.parse(text, self._order_for(text), when)
         return day
+
+    def birth_date(self, text: str, tested: dt.date | None) -> dt.date | None:
+        key = text, tested.year if tested else None
+        if key not in self._births:
+            self._births[key] = dates.birth_date(text, self._order_for(text), tested)
+        return self._births[key]
+
+    def _order_for(self, text: str) -> DateOrder | None:
+        return self.date_order if dates.needs_order(text) else None
 
     def exceeds_one(self, column: str) -> bool:
         if column not in self._exceeds_one:
@@ -171,22 +179,30 @@ class Table:
 
     def _row(self, line: int, texts: list[str]) -> Row:
         width = len(self.header)
-        if len(texts) > width and any(map(str.strip, texts[width:])):
+        if self._swallows_rows(texts):
+            raise BadValue("a quotation mark is never closed, so rows below it could not be read")
+        if self.sheet.separator and any(map(str.strip, texts[width:])):
             raise BadValue(
                 f"the row has {len(texts)} cells and the header {width}; "
                 "look for a separator or a decimal comma inside a value"
             )
         if len(texts) < width:
-            if "\n" in texts[-1]:
-                raise BadValue("a quotation mark is never closed, so the rows below it could not be read")
             if line == self.unfinished_line:
                 raise BadValue(f"the file is cut short here, after {len(texts)} of {width} cells")
             texts = texts + [""] * (width - len(texts))
         return Row(self, line, texts)
 
+    def _swallows_rows(self, texts: list[str]) -> bool:
+        """Two stray quotation marks in one column would join one row's start to a later row's end."""
+        separator, width = self.sheet.separator, len(self.header)
+        joined = "".join(texts)
+        if not separator or not ("\n" in joined or "\r" in joined):
+            return False
+        return len(texts) < width or joined.count(separator) >= width - 1
+
     @cached_property
     def unfinished_line(self) -> int:
-        return sum(1 for _ in self.sheet.rows()) if self.sheet.ends_abruptly else 0
+        return max((line for line, _ in self.sheet.rows()), default=0) if self.sheet.ends_abruptly else 0
 
     def parse(self, read_row: Callable[[Row], T]) -> tuple[list[T], list[Problem]]:
         """`read_row` of every row. One that raises `BadValue` becomes a problem, and the others are kept."""
@@ -215,10 +231,10 @@ def find_table(
     known = ALIASES | dict(aliases or {})
     found = []
     for sheet in candidates:
-        for line, header in enumerate(islice(sheet.rows(), limits.TITLE_ROWS + 1), 1):
+        for line, header in islice(sheet.rows(), limits.TITLE_ROWS + 1):
             if len(header) > limits.TABLE_COLUMNS:
                 raise Refused(f"Row {line} has more than the limit of {limits.TABLE_COLUMNS:,} columns.")
-            own = [column_key(name) for name in header]
+            own = [name and column_key(name) for name in header]
             present = set(own)
             keys = [key if known.get(key, key) in present else known[key] for key in own]
             if is_header(set(keys)):

@@ -10,7 +10,7 @@ import numpy as np
 from clinic.readers import cells, oct_quality
 from clinic.readers.cells import BadValue
 from clinic.readers.contents import Contents, Reading, Richness
-from clinic.readers.oct_tables import identity, in_tsnit_order, measurements, visit
+from clinic.readers.oct_tables import identity, in_tsnit_order, measurements, profile_warnings, quality, visit
 from clinic.readers.tables import Row, Table
 from ml.exams import SECTORS, MaculaScan, RnflScan
 
@@ -68,10 +68,10 @@ class _Reader:
     def __call__(self, row: Row) -> list[Reading]:
         who = identity(row)
         layer = row.text("contents").upper().replace(" ", "")
-        quality = row.number("image_quality") if "image_quality" in row.table.columns else row.number("topq")
-        shared: dict[str, Any] = visit(row, who) | {"device": "Topcon", "quality": quality}
+        score = quality(row)
+        shared: dict[str, Any] = visit(row, who) | {"device": "Topcon", "quality": score}
         shared["instrument"] = row.text("model_name") or "Topcon"
-        if layer in ("RETINA", "CORNEA"):
+        if layer in ("RETINA", "CORNEA", "CHOROID"):
             return []  # exported beside the layers that matter here
         if layer not in LAYERS and (layer or self.grid.present):
             raise row.bad("contents", f"is not one of the layers {', '.join(LAYERS)}")
@@ -80,7 +80,7 @@ class _Reader:
             readings.append(Reading(who, scan, row.line))
         if (grid := self.grid.read(row)) is not None:
             macula = MaculaScan(
-                **shared, grids_um={layer: grid.reshape(10, 10)}, unusable=oct_quality.topcon(quality)
+                **shared, grids_um={layer: grid.reshape(10, 10)}, unusable=oct_quality.topcon(score)
             )
             readings.append(Reading(who, macula, row.line))
         if not readings and (layer in ("", "RNFL") or self.grid.present):
@@ -114,9 +114,13 @@ def capture_key(reading: Reading) -> tuple:
 
 def read_rows(table: Table) -> Contents:
     """A reading for each row, before a scan's layers are put together."""
-    rows, problems = table.parse(_Reader(table))
+    reader = _Reader(table)
+    rows, problems = table.parse(reader)
     readings = [reading for row in rows for reading in row]
-    return Contents(format="topcon-csv", richness=Richness.NATIVE, readings=readings, problems=problems)
+    warnings = profile_warnings(readings) if reader.profile.present else []
+    return Contents(
+        format="topcon-csv", richness=Richness.NATIVE, readings=readings, problems=problems, warnings=warnings
+    )
 
 
 def read(table: Table) -> Contents:

@@ -1,5 +1,6 @@
 """Each XML export to its reader. In a file of several patients, a reading's `row` counts the patients."""
 
+import re
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 from xml.etree.ElementTree import Element, ParseError
@@ -10,6 +11,7 @@ from defusedxml.ElementTree import fromstring
 from clinic.readers import cirrus_xml, hfa_xml, limits, spectralis_xml, xml_nodes
 from clinic.readers.cells import BadValue
 from clinic.readers.contents import Contents, DateOrder, Identity, Problem, Reading, Refused, Richness
+from clinic.readers.text_encoding import encoding_of
 from ml.exams import Exam
 
 
@@ -51,11 +53,16 @@ SCHEMAS = (
 )
 
 
+_NAMED_ENCODING = re.compile(rb"""(?i)\s*<\?xml[^>]*encoding *= *["'](?!utf)""")
+
+
 def parse(data: bytes) -> Element:
     """The tree, without namespaces."""
     limits.check_size(len(data), limits.XML_BYTES)
+    # HEYEX writes Windows-1252 without saying so, and the parser would take it for UTF-8.
+    encoding = None if _NAMED_ENCODING.match(data) else encoding_of(data)
     try:
-        root = fromstring(data.lstrip(b" \t\r\n"))
+        root = fromstring((data.decode(encoding) if encoding else data).lstrip())
     except DefusedXmlException:
         raise Refused("The XML file declares entities, which no device's export does.") from None
     except ParseError as error:
@@ -76,16 +83,18 @@ def schema_of(root: Element) -> Schema:
 
 def read(data: bytes, date_order: DateOrder | None) -> Contents:
     root = parse(data)
-    if any(node.tag in ("attr", "DicomAttribute") for node in root):
-        from clinic.readers import opv_xml
+    attributes = next(root.iterfind("data-set"), root)
+    if any(node.tag in ("attr", "DicomAttribute", "element") and node.get("tag") for node in attributes):
+        from clinic.readers import dicom_xml
 
-        return opv_xml.read(root)
+        return dicom_xml.read(attributes)
     schema, order = schema_of(root), xml_nodes.date_order(root, date_order)
     patients = list(root.iter(schema.patient))
     readings, problems = [], []
     for place, patient in enumerate(patients, 1):
         row = place if len(patients) > 1 else None
         for count, (visit, test) in enumerate(schema.tests(patient), 1):
+            limits.check_time()
             who = Identity()
             try:
                 who = schema.identity(patient, order)

@@ -28,20 +28,15 @@ def value(node: Element, path: str, parse: Callable[[str], T]) -> T:
 
 
 def number(node: Element, path: str, low: float = -inf, high: float = inf) -> float | None:
-    def parse(found: str) -> float | None:
-        if (result := cells.number(found)) is not None and not low <= result <= high:
-            raise BadValue(f"is outside the possible range, {low:g} to {high:g}")
-        return result
-
-    return value(node, path, parse)
+    return value(node, path, lambda found: cells.within(cells.number(found), low, high))
 
 
-def date(node: Element, path: str, order: DateOrder, when: dates.When = "past") -> dt.date:
-    return value(node, path, lambda found: dates.parse(found, order, when))
+def date(node: Element, path: str, order: DateOrder) -> dt.date:
+    return value(node, path, lambda found: dates.parse(found, order))
 
 
 def birth_date(node: Element, path: str, order: DateOrder) -> dt.date | None:
-    return date(node, path, order, "birth") if text(node, path) else None
+    return value(node, path, lambda found: dates.birth_date(found, order))
 
 
 def date_order(root: Element, stated: DateOrder | None) -> DateOrder:

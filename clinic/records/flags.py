@@ -48,7 +48,12 @@ def reflag(exams: Iterable[Exam]) -> list[Exam]:
         if field.db.size:
             db = np.fmax(field.db[~blind_spot(field.xy)], 0)
             earlier = history[
-                exam.eye_id, field.scale, field.stimulus, field.white_on_white, field.xy.tobytes()
+                exam.eye_id,
+                field.scale,
+                field.stimulus,
+                field.white_on_white,
+                field.maximum_asb,
+                field.xy.tobytes(),
             ]
             if looks_like_other_eye(field):
                 flags.append(OTHER_EYE)

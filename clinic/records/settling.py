@@ -6,10 +6,9 @@ away leaves exactly what would be there had it never come.
 
 import datetime as dt
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from io import BytesIO
-from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -22,6 +21,7 @@ from clinic.records.revisions import chunks
 from ml import codec, exams
 
 Day = tuple[int, dt.date, str]  # eye, date, kind
+COMPARED = 12  # of one eye's tests on one day; in a table with hundreds, the rest must be exact copies
 _ORIGIN = ("original_id", "row", "upload", "identifier_id")
 _CONTENT = ["eye", "label", "time", "stated_age", "fingerprint", "richness", "payload", "excluded"]
 
@@ -90,12 +90,15 @@ def _tests(versions: list[Version]) -> list[_Test]:
         rank = same_test.detail(value), version.richness, len(version.payload), bytes(version.payload), mark
         read.append((rank, mark, version, value))
     tests: list[_Test] = []
+    by_mark: dict[str, _Test] = {}
     for _, mark, version, value in sorted(read, key=lambda entry: entry[0], reverse=True):
-        alike = [test for test in tests if test.fingerprint == mark] or [
-            test for test in tests if same_test.are_one(test.values[0], value)
-        ]
+        if mark in by_mark:
+            alike = [by_mark[mark]]
+        else:
+            alike = [test for test in tests[:COMPARED] if same_test.are_one(test.values[0], value)]
         if not alike:
-            tests.append(_Test(mark, [version], [value]))
+            by_mark[mark] = _Test(mark, [version], [value])
+            tests.append(by_mark[mark])
             continue
         test = min(alike, key=lambda test: test.values[0].time != value.time)
         test.versions.append(version)
@@ -178,12 +181,10 @@ def _withdraw(leaving: Sequence[Version]) -> None:
         Version.objects.filter(pk__in=ids).update(**edits, exam=None)
 
 
-def _is_repeat(version: Version, of: Iterable[Version]) -> Version | None:
-    """The same row of the same file adds nothing."""
-    facts = attrgetter("original_id", "row", "fingerprint", "mirrored")
-    return next(
-        (v for v in of if facts(v) == facts(version) and bytes(v.payload) == bytes(version.payload)), None
-    )
+def _arrival(version: Version) -> tuple:
+    """Equal for the same row of the same file, which adds nothing a second time."""
+    facts = version.original_id, version.row, version.fingerprint, version.mirrored
+    return day_of(version), facts, bytes(version.payload)
 
 
 def settle(
@@ -211,10 +212,12 @@ def settle(
     for versions in versions_of(list(touched.values())).values():
         by_day[day_of(versions[0])] += [version for version in versions if version.pk not in gone]
     repeats, busy = [], {day_of(touched[pk]) for pk in left_exams}
+    present = {_arrival(version): version for day in by_day.values() for version in day}
     for version in arriving:
-        if not version.pk and (twin := _is_repeat(version, by_day[day_of(version)])):
+        if not version.pk and (twin := present.get(_arrival(version))):
             repeats.append((version, twin))
         else:
+            present.setdefault(_arrival(version), version)
             by_day[day_of(version)].append(version)
             busy.add(day_of(version))
 

@@ -1,6 +1,7 @@
 """Sorts an eye's fields into series that can be compared through time, and says why any is left out."""
 
 import datetime as dt
+import re
 from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -27,11 +28,13 @@ class Kind:
     grid: str  # "24-2" (also for 30-2 and 24-2C), "10-2", or an Octopus program
     stimulus: str
     strategy: str  # "SITA" for all its versions, "Full Threshold"...; "" for Octopus
+    light: str = ""  # what an Octopus's decibels count from, as it can be set to several scales
 
     @property
     def label(self) -> str:
         name = f"Octopus {self.grid}" if self.scale == "octopus" else f"{self.grid} {self.strategy}"
-        return name if self.stimulus == "III" else f"{name}, size {self.stimulus}"
+        size = "" if self.stimulus == "III" else f"size {self.stimulus}"
+        return ", ".join(filter(None, [name, size, self.light]))
 
 
 STUDY_KIND = Kind("humphrey", "24-2", "III", "SITA")  # the one kind that the six methods vote on
@@ -94,13 +97,23 @@ class Split:
 
 def kind_of(field: Field) -> Kind:
     """The kind of series that a field belongs in."""
+    if field.scale == "octopus":
+        return Kind(field.scale, field.pattern, field.stimulus, "", _octopus_light(field))
     return _kind(field.scale, field.pattern, field.stimulus, field.strategy)
+
+
+def _octopus_light(field: Field) -> str:
+    """Where a file does not state the maximum, only tests of one model are taken to share it."""
+    if field.maximum_asb:
+        light = f"{field.maximum_asb:,} asb"
+    else:
+        model = re.search(r"\b\d{3}\b", field.instrument)
+        light = f"model {model[0]}" if model else ""
+    return f"{light} on {field.background_asb} asb".strip() if field.background_asb else light
 
 
 @lru_cache(maxsize=256)
 def _kind(scale: str, pattern: str, stimulus: str, strategy: str) -> Kind:
-    if scale == "octopus":
-        return Kind(scale, pattern, stimulus, "")
     sita = not strategy or strategy.upper().startswith("SITA")
     return Kind(scale, FAMILIES.get(pattern, pattern), stimulus, "SITA" if sita else strategy)
 

@@ -15,17 +15,13 @@ from scipy import ndimage
 from scipy.special import expit
 
 from ml.exams import Picture, PictureKind, Side
+from ml.oct.map_colours import GCIPL_TOP_UM, RNFL_TOP_UM, thickness_colours
 from ml.simulation.fundus import Cup, clouds, draw_disc, fundus_photograph, random_cup
 
 MAP_SIZE = 176
 MAP_MM = 6.0
 FOVEA_MM = 4.5  # from the disc
 KINDS: tuple[PictureKind, ...] = get_args(PictureKind)
-# Black through blue, green, yellow and red to white, as Cirrus colours thickness.
-SCALE = np.array(
-    [(0, 0, 40), (0, 40, 230), (0, 210, 230), (40, 220, 40), (250, 240, 0), (250, 40, 0), (255, 255, 255)]
-)
-SCALE_STOPS = (0, 0.12, 0.25, 0.36, 0.48, 0.7, 1)
 
 
 @dataclass(frozen=True)
@@ -118,12 +114,11 @@ def oct_map(eye: SimulatedEye, shows: PictureKind) -> np.ndarray:
     x, y, _ = _bundles(macula)
     um = _thickness_um(eye, macula)
     if shows.endswith("thickness"):
-        share = um / (225 if macula else 350)
-        picture = np.stack([np.interp(share, SCALE_STOPS, channel) for channel in SCALE.T], axis=2)
+        picture = thickness_colours(um, GCIPL_TOP_UM if macula else RNFL_TOP_UM)
         if not macula:
             picture[np.hypot(x / 0.85, y / 0.9) < 1] = 85
             picture[np.hypot(x / 0.85 / eye.cup.horizontal, y / 0.9 / eye.cup.vertical) < 1] = 160
-        return picture.astype(np.uint8)
+        return picture
     rng = np.random.default_rng([eye.seed, 2])
     ground = draw_disc(rng, eye.cup, MAP_SIZE, MAP_MM / 1.8, (-5.0 * macula, 0))[..., 1]
     picture = np.repeat(np.clip(ground / np.median(ground) * 125, 0, 235)[..., None], 3, axis=2)

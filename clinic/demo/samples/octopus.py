@@ -43,7 +43,7 @@ def simulated_g(field: Field) -> Field:
     db = (normal + field.device.total_deviation_db[known][nearest]).round().clip(0)
     return Field(
         eye=field.eye, date=field.date, time=field.time, age=field.age, instrument="Octopus 900", pattern="G",
-        xy=xy, db=db, scale="octopus", strategy="Dynamic", duration_s=field.duration_s,
+        xy=xy, db=db, scale="octopus", maximum_asb=4000, strategy="Dynamic", duration_s=field.duration_s,
         false_positives=field.false_positives, false_negatives=field.false_negatives,
         device=Printed(normal_db=normal),
     )  # fmt: skip
@@ -60,6 +60,8 @@ def _row(who: Identity, field: Field) -> str:
         "eye": int(field.eye == "OS"),
         "program": field.pattern,
         "size": SIZES.index(field.stimulus) + 1,
+        "maximum": field.maximum_asb or "",
+        "background": field.background_asb or 0,
         "strategy": next(code for code, name in STRATEGIES.items() if name == field.strategy),
         "colour": int(not field.white_on_white),
         "duration": f"0{dt.timedelta(seconds=round(field.duration_s or 360))}",

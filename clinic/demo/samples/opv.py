@@ -9,6 +9,7 @@ from pydicom.uid import EncapsulatedPDFStorage, ExplicitVRLittleEndian, generate
 
 from clinic.readers import opv
 from clinic.readers.contents import Identity
+from clinic.readers.perimeters import ASB_A_CANDELA, HUMPHREY_MAXIMUM_ASB
 from clinic.readers.perimetry import SIZES, as_seen
 from ml import codec
 from ml.exams import Field, Printed
@@ -123,7 +124,7 @@ def write_opv(who: Identity, field: Field) -> bytes:
         dataset.FixationSequence[0].add_new(0x00240036, "US", round(field.fixation_losses * FIXATION_TRIALS))
     dataset.update(
         _item(
-            MaximumStimulusLuminance=opv.HUMPHREY_MAXIMUM,
+            MaximumStimulusLuminance=HUMPHREY_MAXIMUM_ASB / ASB_A_CANDELA,
             StimulusArea=opv.SIZE_III_AREA * 4.0 ** (SIZES.index(field.stimulus) - 2),
             VisualFieldCatchTrialSequence=[_catch_trials(field)],
             ResultsNormalsSequence=[results],

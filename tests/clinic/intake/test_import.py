@@ -17,7 +17,7 @@ from clinic.intake.models import Upload
 from clinic.jobs import running
 from clinic.jobs.models import Job
 from clinic.readers import limits
-from clinic.records import originals
+from clinic.records import originals, same_test, settling
 from clinic.records.models import Exam, Eye, Original, Patient
 from clinic.review.models import EyeRow
 from tests.clinic.intake.exports import (
@@ -222,3 +222,25 @@ def test_bulk_analyses_go_together_and_a_failing_eye_fails_alone(patient_with, m
     running.run_pending("bulk")
     ends = Job.objects.filter(queue="bulk").order_by("eye").values_list("status", flat=True)
     assert list(ends) == ["done", "failed", "done"]
+
+
+@pytest.mark.parametrize("limit", ["SMALL_SECONDS", "SMALL_FILE_TESTS"])
+def test_a_small_file_that_proves_long_moves_to_the_bulk_queue(monkeypatch, limit):
+    monkeypatch.setattr(processing, limit, 0)
+    batch = send(table((ANA, fields(3))))
+    assert (states(batch), len(exams())) == (["imported"], 3)
+    assert batch.uploads.get().job.queue == "bulk"
+
+
+def test_many_fields_of_one_day_are_not_each_compared_with_all(monkeypatch):
+    compared = []
+    monkeypatch.setattr(same_test, "are_one", lambda *pair: compared.append(pair))
+    [first] = fields()
+    send(table((ANA, [replace(first, db=first.db.clip(0, 30) + n / 5) for n in range(100)])))
+    assert len(exams()) == 100
+    assert len(compared) < 100 * settling.COMPARED
+
+
+def test_what_a_file_lacks_is_said_on_its_page():
+    [outcome] = outcomes.of_batch(send(dicom(replace(fields()[0], false_positives=None))))
+    assert (outcome.state, "no false positives" in outcome.message) == ("imported", True)

@@ -9,7 +9,9 @@ import numpy as np
 import openpyxl
 import pydicom
 from PIL import Image
+from pydicom.uid import generate_uid
 
+from clinic.demo.samples.opv import write_opv
 from clinic.readers.contents import Identity
 from ml.exams import Field, Printed
 from ml.fields.grids import GRIDS, blind_spot
@@ -74,6 +76,25 @@ def edited(data, change):
     change(dataset)
     pydicom.dcmwrite(out := io.BytesIO(), dataset)
     return out.getvalue()
+
+
+def item(**values):
+    dataset = pydicom.Dataset()
+    dataset.update(values)
+    return dataset
+
+
+def dicom_of(sop_class, values=None, **more):
+    def change(dataset):
+        for tag in [tag for tag in dataset.keys() if tag.group == 0x0024]:  # noqa: SIM118
+            del dataset[tag]
+        dataset.update({"SOPClassUID": sop_class, "Modality": "OP", "SOPInstanceUID": generate_uid()})
+        for name, value in more.items():
+            dataset.add(value) if isinstance(value, pydicom.DataElement) else setattr(dataset, name, value)
+        if values is not None:
+            dataset.set_pixel_data(values, "RGB" if values.ndim == 3 else "MONOCHROME2", 8 * values.itemsize)
+
+    return edited(write_opv(WHO, field()), change)
 
 
 def picture(kind="PNG", size=(64, 48), **options):
@@ -198,9 +219,10 @@ def spectralis_csv():
     ).encode("cp1252")
 
 
-def e2e(pattern=2):
+def e2e(pattern=2, born=WHO.birth_date):
     ticks = (dt.datetime(2020, 6, 5, 9) - dt.datetime(1601, 1, 1)) // dt.timedelta(seconds=1) * 10**7
-    born = (2433345 + 14558805) * 64  # 4 March 1950 is Julian day 2433345
+    days = (born - dt.date(1899, 12, 30)).days
+    patient = struct.pack("<31s51s11sdc29s", b"Ana", "Müller".encode("latin-1"), b"Dr.", days, b"F", b"00123")
     meta = struct.pack(
         "<3I4fI3fI2f5I2fIQ",
         0,
@@ -228,7 +250,7 @@ def e2e(pattern=2):
         ticks,
     )
     items = [
-        (9, -1, 0, struct.pack("<31s66sIc25s", b"Ana", "Müller".encode("latin-1"), born, b"F", b"00123")),
+        (9, -1, 0, patient),
         (11, 5, 0, bytes(14) + b"L"),
         (10004, 5, 0, meta.ljust(156, b"\0") + struct.pack("<f", 26) + bytes(40)),
         *(

@@ -6,10 +6,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from PIL import Image
-from pydicom.uid import generate_uid
 
 from clinic.demo.samples import topcon
-from clinic.demo.samples.opv import write_opv
 from clinic.demo.samples.pdf import write_report
 from clinic.demo.samples.vol import write_vol
 from clinic.readers.contents import Refused
@@ -18,7 +16,7 @@ from clinic.readers.pictures import page_count, pixels
 from clinic.readers.redact import redact
 from ml.exams import RnflScan
 from tests.clinic.readers import made
-from tests.clinic.readers.made import PROFILE, WHO
+from tests.clinic.readers.made import PROFILE, WHO, dicom_of
 
 SCAN = RnflScan(eye="OS", date=made.DAY, time=dt.time(0, 0, 30), profile_um=PROFILE, quality=25)
 
@@ -165,17 +163,6 @@ def test_too_many_pixels_are_refused_before_decoding():
     data[18:26] = struct.pack("<2i", 10_000, 10_000)
     with pytest.raises(Refused, match="megapixels"):
         read(bytes(data))
-
-
-def dicom_of(sop_class, values=None, **more):
-    def change(dataset):
-        for tag in [tag for tag in dataset.keys() if tag.group == 0x0024]:  # noqa: SIM118
-            del dataset[tag]
-        dataset.update({"SOPClassUID": sop_class, "Modality": "OP", "SOPInstanceUID": generate_uid(), **more})
-        if values is not None:
-            dataset.set_pixel_data(values, "RGB" if values.ndim == 3 else "MONOCHROME2", 8 * values.itemsize)
-
-    return made.edited(write_opv(WHO, made.field()), change)
 
 
 def test_dicom_pictures_come_with_what_they_say():

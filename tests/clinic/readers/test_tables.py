@@ -11,6 +11,7 @@ from clinic.readers.detect import read
 from clinic.readers.exam_table import write_exam_table
 from clinic.readers.listing import describe
 from clinic.readers.redact import redact
+from clinic.readers.table_files import candidate_sheets
 from clinic.readers.tables import open_table
 from ml.exams import RnflScan
 from ml.fields.grids import GRIDS
@@ -258,3 +259,27 @@ def test_a_device_column_keeps_oct_devices_apart():
 def test_a_zero_or_impossible_thickness_is_kept_but_not_analysed(values, usable):
     [reading] = read(f"patient,eye,date,age,rnfl_g,rnfl_t\n1,OD,2020-03-25,60,{values}\n".encode()).readings
     assert (not reading.exam.unusable) == usable
+
+
+def workbook_with(strays):
+    book = openpyxl.load_workbook(io.BytesIO(made.xlsx(rows())))
+    for cell, value in strays.items():
+        book.active[cell].value, book.active[cell].number_format = value, "0.0"
+    book.save(out := io.BytesIO())
+    return out.getvalue()
+
+
+@pytest.mark.parametrize("value", [None, "x"])
+def test_cells_far_from_a_workbooks_table_are_never_made(value):
+    data = workbook_with({"XFD1": value, "XFD2": value, "CZ3": value, "A1048576": value})
+    contents = read(data)
+    assert describe(contents) == describe(read(csv(rows())))
+    assert [problem.row for problem in contents.problems] == ([1_048_576] if value else [])
+    [sheet] = candidate_sheets(data)
+    assert sum(len(texts) for _, texts in sheet.rows()) < 400
+    assert [reading.row for reading in read(redact(data, [4])).readings] == [4]
+
+
+def test_empty_rows_do_not_count_towards_the_limit():
+    [sheet, *_] = candidate_sheets(csv(rows()) + b",\n" * (limits.TABLE_ROWS + 100))
+    assert next(sheet.rows()) == (1, made.HEADER)
