@@ -37,7 +37,8 @@ def clean(text: str) -> str:
     if not text.isascii():
         text = unicodedata.normalize("NFKC", text)
     if not text.isprintable():
-        text = re.sub(r"[\x00-\x1f\x7f-\x9f]", UNREADABLE, " ".join(text.translate(_INVISIBLE).split()))
+        text = " ".join(text.rstrip("\0").translate(_INVISIBLE).split())  # fixed-width exports pad with NULs
+        text = re.sub(r"[\x00-\x1f\x7f-\x9f]", UNREADABLE, text)
     return text.strip()
 
 

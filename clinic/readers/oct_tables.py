@@ -111,6 +111,8 @@ def _rnfl(row: Row, points: list[str], shared: dict[str, Any]) -> RnflScan | Non
         stated = measurements(row, {"mm": "diameter"}, 10).get("mm", 0)
         module = re.search("(?i)radial|onh", row.text("scan_type")) or not row.text("scan_type")
         circle_mm = stated if stated > 4 or (module and stated in GLAUCOMA_MODULE_CIRCLES_MM) else CLASSIC_MM
+        if not stated and module and row.text("scan_type"):
+            circle_mm = None  # it may be any of the glaucoma module's three
     if points and sectors:
         found = measurements(row, dict(zip(points, points, strict=True)), 2000)
         values = np.array([found.get(key, np.nan) for key in points])

@@ -118,7 +118,7 @@ def _reading(row: Row) -> Reading:
     program = row.text("program").upper()
     layout = perimetry.Layout(seen, eye, program, own_grid=program not in GRIDS)
     day = row.date()
-    birth_date, maximum = row.birth_date(tested=day), row.number("maximum")
+    birth_date, maximum = row.birth_date(tested=day), row.value("maximum", perimeters.luminance)
     normals = np.where(values[:, 4] < 0, np.nan, values[:, 4] / 10)
     who = Identity(
         patient_id=row.value("patient", cells.identifier),

@@ -33,7 +33,9 @@ def _lacking(exam: Exam) -> Iterator[str]:
         yield from _field(exam)
     if isinstance(exam, RnflScan | MaculaScan) and exam.quality is None:
         yield "quality score, so a weak signal cannot be told"
-    if isinstance(exam, RnflScan) and not exam.rim_width_um:
+    if isinstance(exam, RnflScan) and not exam.rim_width_um and not exam.unusable:
+        if exam.circle_mm is None:
+            yield "circle diameter, so such scans form a series of their own"
         if "g" not in exam.sectors_um:
             yield "mean thickness"
         if exam.device == "Spectralis" and len(exam.sectors_um) < 7:

@@ -44,7 +44,8 @@ HEMIFIELD = {
 VFI, GHT = "111852", "111855"
 WHITE = ("", "G-A12B", "371251000")
 SIZE_III_AREA = 0.1475  # square degrees; each size is four times the one before
-_ACQUISITION_EQUIPMENT = "109101"
+# Equipment that only processed, modified, de-identified or imported the object.
+_HANDLERS = ("109102", "109103", "109104", "MEDIM")
 _PROTOCOL = 0x00400260
 # The attributes of a point's normals, whose keywords run to 70 characters.
 TD, TD_P, HAS_PD, PD, PD_P = 0x00240092, 0x00240100, 0x00240102, 0x00240103, 0x00240104
@@ -124,7 +125,7 @@ def _perimeter(dataset: Dataset) -> Dataset:
     contributors = (
         item
         for item in items(dataset, "ContributingEquipmentSequence")
-        if code(item, "PurposeOfReferenceCodeSequence") in ("", _ACQUISITION_EQUIPMENT) and _name(item)
+        if code(item, "PurposeOfReferenceCodeSequence") not in _HANDLERS and _name(item)
     )
     return next(contributors, dataset)
 

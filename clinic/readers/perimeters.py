@@ -52,12 +52,17 @@ def _near(value: float, nominal: float) -> bool:
     return abs(value / nominal - 1) <= _TOLERANCE
 
 
+def luminance(text: str) -> float | None:
+    """A luminance's figure. Unlike other numbers here it can reach thousands, as in 4,000 or 10.000."""
+    return cells.number(re.sub(r"(?<=\d)[., '](?=\d00$)", "", text))
+
+
 def stated_asb(text: str) -> float | None:
     """The luminance in a text such as "31.5 asb" or "10 cd/m2"."""
     match = re.search(r"(?i)(\d+(?:[.,]\d+)*) ?(asb|cd)", text)
     if not match:
         return None
-    figure = cells.number(re.sub(r"[.,](?=\d00$)", "", match[1])) or 0  # 4,000 has no decimals
+    figure = luminance(match[1]) or 0
     return figure * ASB_A_CANDELA if match[2].lower() == "cd" else figure
 
 

@@ -15,7 +15,7 @@ def _values(dataset: Dataset) -> dict[str, str]:
     for element in dataset.group_dataset(GROUP):
         value = element.value  # bytes, where the file does not state its values' types
         text = value.decode("latin-1") if isinstance(value, bytes) else "" if value is None else str(value)
-        texts[element.tag.element] = cells.clean(text.rstrip("\0"))
+        texts[element.tag.element] = cells.clean(text)
     block = next((at << 8 for at, text in texts.items() if at <= 0xFF and text.startswith(CREATOR)), None)
     if block is None:
         return {}

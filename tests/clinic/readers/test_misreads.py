@@ -160,7 +160,7 @@ def test_an_octopus_series_has_one_maximum_and_one_background_whatever_the_forma
     from_dicom = [dicom(1273.2), dicom(1270), dicom(3183.1), dicom(1273.2, 1.27)]
     top = replace(from_dicom[0], strategy="TOP", device=Printed(normal_db=np.full(54, 30.0)))
     top = replace(top, db=top.db.clip(0))
-    from_csv = [exam(write_octopus([(WHO, replace(top, maximum_asb=asb))])) for asb in (127, 10000)]
+    from_csv = [exam(write_octopus([(WHO, replace(top, maximum_asb=asb))])) for asb in (127, "10,000")]
     expected = {
         "Octopus 24-2, 4,000 asb": 3,
         "Octopus 24-2, 10,000 asb": 2,
@@ -194,7 +194,14 @@ def test_only_a_known_perimeter_and_light_give_a_field(changes):
 def test_an_archives_own_entry_is_not_taken_for_the_perimeter():
     archive = item(Manufacturer="A PACS", PurposeOfReferenceCodeSequence=[item(CodeValue="109103")])
     perimeter = item(Manufacturer="Carl Zeiss Meditec", ManufacturerModelName="HFA 3")
+    perimeter.PurposeOfReferenceCodeSequence = [item(CodeValue="123456")]  # as in real, anonymised files
     assert exam(opv(ContributingEquipmentSequence=[archive, perimeter])).instrument == "HFA 3"
+
+
+def test_a_glaucoma_module_circle_of_unknown_size_is_not_taken_for_the_classic_one():
+    contents = read(made.spectralis_csv().replace(b",3.5,", b",n/a,"))
+    assert contents.readings[0].exam.circle_mm is None
+    assert "no circle diameter" in contents.notes[0]
 
 
 def test_other_backgrounds_and_colours_in_reports_xml_and_tables():
