@@ -138,7 +138,13 @@ def read(data: bytes) -> Contents:
     dangling = any(_end(folder) > len(data) for folder in folders)
     if not readings and not problems:
         raise Refused(CUT_SHORT if dangling else circle_scans.NOT_A_CIRCLE)
-    warnings = ["An entry lies past the file's end. If a scan is missing, export it again."] if dangling else []
+    warnings = (
+        ["An entry lies past the file's end. If a scan is missing, export it again."] if dangling else []
+    )
     return Contents(
-        format="spectralis-e2e", richness=Richness.NATIVE, readings=readings, problems=problems, warnings=warnings
+        format="spectralis-e2e",
+        richness=Richness.NATIVE,
+        readings=readings,
+        problems=problems,
+        warnings=warnings,
     )

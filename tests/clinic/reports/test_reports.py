@@ -14,9 +14,10 @@ from fhirclient.models.patient import Patient as FhirPatient
 
 from clinic.jobs.models import Job
 from clinic.records import clinical, revisions
-from clinic.records.models import Identifier
+from clinic.records.models import Exam, Identifier
 from clinic.review.summary import summarise
 from ml.simulation.rnfl import simulate_scans
+from tests.clinic.intake.exports import send, states
 
 MARKUP = '#panic("x") *b* $y$ <b>&amp; @ref \\ //'
 
@@ -153,3 +154,9 @@ def test_the_letter_keeps_its_minus_signs_and_has_no_outlook(clinician, patient)
     letter = get(clinician, patient, "home").context["letter"]
     assert "Núñez, Ana, ID MRN-4471" in letter and "Rate: -" in letter and "−" not in letter
     assert "Outlook" not in letter and letter.endswith("Preliminary: not signed off by a clinician.")
+
+
+def test_a_report_that_comes_back_is_set_aside_and_makes_no_test(clinician, patient):
+    before = Exam.objects.count()
+    batch = send(*(get(clinician, patient, name).content for name in ("dicom", "pdf")))
+    assert (states(batch), Exam.objects.count()) == (["dismissed", "dismissed"], before)
