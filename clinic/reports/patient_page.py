@@ -44,7 +44,7 @@ def comparable_fields(eye: EyeSummary) -> list[ShownField]:
 
     def family(test: ShownField) -> tuple[str, ...]:
         kind = kind_of(test.value)
-        return kind.scale, kind.grid, kind.stimulus
+        return kind.scale, kind.grid, kind.stimulus, kind.light
 
     usable = (test for test in eye.fields if test.ours and not test.left_out and test.value.db.size)
     newest = family(eye.field)

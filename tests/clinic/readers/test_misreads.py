@@ -201,7 +201,7 @@ def test_an_archives_own_entry_is_not_taken_for_the_perimeter():
 def test_a_glaucoma_module_circle_of_unknown_size_is_not_taken_for_the_classic_one():
     contents = read(made.spectralis_csv().replace(b",3.5,", b",n/a,"))
     assert contents.readings[0].exam.circle_mm is None
-    assert "no circle diameter" in contents.notes[0]
+    assert "no circle diameter" in contents.warnings[0]
 
 
 def test_other_backgrounds_and_colours_in_reports_xml_and_tables():
