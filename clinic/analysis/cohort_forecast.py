@@ -2,6 +2,7 @@
 
 import datetime as dt
 from collections.abc import Iterator
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -10,15 +11,17 @@ from clinic.analysis.cohort_table import Say, TableEye, read_file, with_progress
 from clinic.readers.cells import safe_cell
 from clinic.readers.contents import DateOrder, Refused
 from clinic.readers.tables import open_table
-from ml.exams import Side
-from ml.fields.forecast import forecast
+from ml.exams import Side, years_between
 from ml.fields.layout import NUMBERS
-from ml.fields.series import split_series
+from ml.prognosis.forecast import Forecast, forecast
+from ml.prognosis.history import History, history_of
+from ml.prognosis.results import CHECKED_YEARS
 
 POINTS = 54
 COLUMNS = (
     *("patient", "eye", "date"),
     *(f"{prefix}{number}" for prefix in ("s", "low", "high") for number in range(1, POINTS + 1)),
+    *("md", "md_low", "md_high", "chance_3db"),
 )
 Wanted = tuple[int, str, Side, dt.date]  # the row's number first
 
@@ -37,16 +40,35 @@ def read_wanted(path: Path, date_order: DateOrder | None, say: Say) -> list[Want
     return wanted
 
 
+def _cells(expected: Forecast, date: dt.date) -> list[object]:
+    cells = np.full((3, POINTS), "", object)
+    if (points := expected.points(date)) is not None:
+        cells[:, NUMBERS - 1] = points.round(2)
+    years = years_between(expected.history.date, date)
+    return [
+        *cells.ravel().tolist(),
+        *expected.md(years).round(2).tolist(),
+        round(expected.chance_3db(years), 4),
+    ]
+
+
 def forecast_rows(eyes: list[TableEye], wanted: list[Wanted], say: Say) -> Iterator[list[object]]:
-    """Each uses only the fields before its date. Without one, its cells are empty and `say` says why."""
+    """Forecast each row from both eyes' fields before its date. If it cannot be, `say` says why."""
     known = {(eye.patient, eye.eye): eye for eye in eyes}
-    for line, patient, side, date in with_progress(wanted, "forecasts", say):
+
+    @lru_cache(maxsize=2)  # a patient's two eyes usually come together
+    def before(patient: str, side: Side, date: dt.date) -> History | None:
         eye = known.get((patient, side))
-        cells = np.full((3, POINTS), "", object)
-        if eye and (found := forecast(split_series(eye.record(date - dt.timedelta(1))).series)):
-            said = found.at(date)
-            cells[:, NUMBERS - 1] = np.round([said.db, said.low, said.high], 2)
+        return history_of(eye.record(date - dt.timedelta(1))) if eye else None
+
+    for line, patient, side, date in with_progress(wanted, "forecasts", say):
+        cells: list[object] = ["" for _ in COLUMNS[3:]]
+        if history := before(patient, side, date):
+            cells = _cells(forecast(history, before(patient, "OS" if side == "OD" else "OD", date)), date)
+            if years_between(history.date, date) > CHECKED_YEARS:
+                say(f"Row {line} lies beyond the {CHECKED_YEARS} years ahead that were checked.")
+        elif (patient, side) in known:
+            say(f"No forecast for row {line}: the eye has no usable 24-2 field of size III before that date.")
         else:
-            reason = "has no usable 24-2 field of size III before that date" if eye else "is not in the table"
-            say(f"No forecast for row {line}: the eye {reason}.")
-        yield [safe_cell(patient), side, date, *cells.ravel().tolist()]
+            say(f"No forecast for row {line}: the eye is not in the table.")
+        yield [safe_cell(patient), side, date, *cells]

@@ -122,7 +122,7 @@ def test_forecast_answers_every_row_in_order_from_earlier_fields_only(table, tmp
     when.write_text(f"patient,eye,date\n007,OD,2099-01-01\n007,OS,2010-01-01\n007,OD,{tests[-1].date}\n")
     out, said = run("forecast", table({"007": tests}), when)
     rows = frame(io.StringIO(out))
-    assert rows.shape == (3, 165) and rows.patient.tolist() == ["007"] * 3
+    assert rows.shape == (3, 169) and rows.patient.tolist() == ["007"] * 3
     assert rows.iloc[1, 3:].isna().all() and "row 3" in said
     assert rows[["s26", "low35"]].isna().all(axis=None) and rows.low1[2] < rows.s1[2] < rows.high1[2]
     earlier = frame(io.StringIO(run("forecast", table({"007": tests[:-1]}), when)[0]))

@@ -2,48 +2,16 @@ import datetime as dt
 from dataclasses import replace
 
 import numpy as np
-import pytest
 
-from ml.fields.layout import NUMBERS
 from ml.fields.retest import change_limit_db
-from ml.models.cards import shipped
 from ml.simulation.fields import Course
 from ml.training.recipes import field_change as change
-from ml.training.recipes import forecast as fit_forecast
 from ml.training.recipes import retest
 from ml.training.recipes.real_eyes import read_eyes
 from ml.verdict.outlook import outlook
 from tests.ml.verdict.eyes import analysis, changed, fields, scans
 
 YEAR = dt.timedelta(365)
-
-
-@pytest.mark.parametrize("count", [1, 2, 6, 20])
-def test_limits_hold_the_median_and_widen_with_time(count):
-    forecast = analysis(fields("stable", count)).forecast
-    soon, late = (forecast.at(forecast.date + years * YEAR) for years in (1, 5))
-    for said in (soon, late):
-        assert (said.low <= said.db).all() and (said.db <= said.high).all() and said.low.min() >= -2
-    assert (late.high - late.low).mean() > (soon.high - soon.low).mean()
-
-
-def test_a_long_fast_series_is_followed_and_covered():
-    errors, covered = [], []
-    for seed in range(6):
-        tests = fields("fast", 14, seed)
-        said, truth = analysis(tests[:12]).forecast.at(tests[-1].date), tests[-1].db[NUMBERS - 1]
-        average = fit_forecast.moving_average(np.array([f.db[NUMBERS - 1] for f in tests[:12]]))
-        errors.append([np.abs(said.db - truth).mean(), np.abs(average - truth).mean()])
-        covered.append((said.low <= truth) & (truth <= said.high))
-    ours, theirs = np.mean(errors, axis=0)
-    assert ours < theirs and np.mean(covered) > 0.85
-
-
-def test_the_card_meets_the_goals():
-    results = {f.measure: f.value for f in shipped("field-forecast").card.results if f.method == "This model"}
-    assert results.pop("Error over the moving average's") <= 0.96
-    assert 0.88 <= results.pop("Coverage of the 90% limits") <= 0.92
-    assert min(results.values()) >= 0.85 and len(results) == 5
 
 
 def test_the_fits_still_run_and_the_retest_limits_are_current(shared, monkeypatch):
@@ -55,12 +23,9 @@ def test_the_fits_still_run_and_the_retest_limits_are_current(shared, monkeypatc
     for module, name in (
         (change, "SIMULATED_EYES"),
         (change, "STEPS"),
-        (fit_forecast, "LONG_EYES"),
-        (fit_forecast, "STEPS"),
     ):
         monkeypatch.setattr(module, name, 3)
     assert 0 < change.p_values(eyes, change.fit(eyes)).min() < 0.2
-    assert all(np.isfinite(figure.value) for figure in fit_forecast.held_out(eyes)[:5])
 
 
 def test_there_is_no_forecast_without_a_24_2():

@@ -13,7 +13,7 @@ from clinic.readers.contents import Refused
 
 
 class Command(BaseCommand):
-    help = "Prints, as CSV, each point's forecast and 90% limits for every patient, eye and date in WHEN."
+    help = "Prints, as CSV, the forecast of MD and of each point, with 90% limits, for each row of WHEN."
     requires_system_checks = ()
 
     def add_arguments(self, parser: ArgumentParser) -> None:
