@@ -1,6 +1,21 @@
 // What every page shares: charts, waiting for a worker, keys, dialogs and confirmations.
 (() => {
   const plotlyUrl = document.currentScript.dataset.plotly;
+
+  // Back from the patient's own page must not show them the record unasked. Browsers let no page hold back
+  // that button, so the page that it leads to asks, before it is drawn.
+  const question = document.querySelector("[data-leave]")?.dataset.leave;
+  function guardPatientsPage(byHistory) {
+    const left = JSON.parse(sessionStorage.getItem("patientsPage"));
+    if (question) return sessionStorage.setItem("patientsPage", JSON.stringify({ question, url: location.href }));
+    document.documentElement.hidden = Boolean(left && byHistory);
+    if (document.documentElement.hidden && !confirm(left.question)) return location.replace(left.url);
+    document.documentElement.hidden = false;
+    sessionStorage.removeItem("patientsPage");
+  }
+  guardPatientsPage(performance.getEntriesByType("navigation")[0]?.type === "back_forward");
+  addEventListener("pageshow", (event) => event.persisted && guardPatientsPage(true));
+
   // The mode bar would offer to send a chart to Plotly's cloud.
   const config = { responsive: true, displayModeBar: false, showSendToCloud: false };
 

@@ -13,7 +13,7 @@ class ArchiveForm(forms.ModelForm):
     def clean(self) -> dict[str, Any]:
         from clinic.reports.network import tls_context
 
-        data = super().clean()
+        data = super().clean() or {}
         try:
             tls_context(data.get("authority", ""), data.get("client_certificate", ""))
         except (ssl.SSLError, OSError, TypeError, ValueError):

@@ -9,6 +9,7 @@ from pydicom.uid import EncapsulatedPDFStorage, ExplicitVRLittleEndian
 
 from clinic.records.models import Identifier
 from clinic.reports.codes import REPORT_CODE
+from clinic.reports.direction import without_controls
 from clinic.reports.pdf import write_pdf
 from clinic.reports.report import NotReady, Report
 
@@ -18,7 +19,7 @@ _RESERVED = re.compile(r"[\\\x00-\x1f\x7f-\x9f]")
 
 def _text(text: str, limit: int = LONG_STRING) -> str:
     """A backslash would split a value in two. Cut in bytes, as the strictest archives count them."""
-    return _RESERVED.sub(" ", text).encode()[:limit].decode(errors="ignore").strip()
+    return _RESERVED.sub(" ", without_controls(text)).encode()[:limit].decode(errors="ignore").strip()
 
 
 def _name(*parts: str) -> str:
@@ -35,9 +36,13 @@ def identifier_under(report: Report, issuer: str) -> Identifier:
     found = [each for each in report.identifiers if each.issuer == issuer]
     whose = f"from {issuer}" if issuer else "of the clinic's own"
     if not found:
-        raise NotReady(f"The archive files patients under an id {whose}, and this patient has none.")
+        lacking = f"The archive files patients under an id {whose}, and this patient has none."
+        if report.patient.identifiers.filter(issuer=issuer).exists():
+            lacking += " The id of a merged record is not used. If it is the right one, merge the other way."
+        raise NotReady(lacking)
     if not fits(found[0]):
-        raise NotReady("DICOM cannot hold this patient's id: it has a backslash or over 64 characters.")
+        faults = "a backslash, an invisible character or over 64 characters"
+        raise NotReady(f"DICOM cannot hold this patient's id: it has {faults}.")
     return found[0]
 
 

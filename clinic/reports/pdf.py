@@ -11,6 +11,7 @@ import msgspec
 
 from clinic.charts import field_maps
 from clinic.records.tags import day
+from clinic.reports.direction import kept_in_order
 from clinic.reports.report import Report
 
 HERE = Path(__file__).parent
@@ -33,7 +34,7 @@ def _drawable(found: re.Match[str]) -> str:
     category = unicodedata.category(character)
     if character.isspace() or category == "Cc":
         return " "
-    if category == "Cf":  # joiners shape a word; overrides of direction could reorder what follows
+    if category == "Cf":  # invisible, but joiners shape a word
         return character if character in "\u200c\u200d" else ""
     if category != "Co" and any(ord(character) in _characters(font) for font in FONTS):
         return character
@@ -42,9 +43,8 @@ def _drawable(found: re.Match[str]) -> str:
 
 def _printable(value: object) -> object:
     if isinstance(value, str):
-        return UNUSUAL.sub(_drawable, value).replace(
-            'font-family="Helvetica,', 'font-family="Liberation Sans,'
-        )
+        drawable = kept_in_order(UNUSUAL.sub(_drawable, value))
+        return drawable.replace('font-family="Helvetica,', 'font-family="Liberation Sans,')
     if isinstance(value, dict):
         return {name: _printable(each) for name, each in value.items()}
     return [_printable(each) for each in value] if isinstance(value, list | tuple) else value

@@ -8,10 +8,11 @@ import msgspec
 from django.utils import timezone
 
 from clinic.accounts.models import Clinic
-from clinic.intake.names import from_table
 from clinic.records import clinical
 from clinic.records.models import Identifier, Patient
 from clinic.records.tags import day, number, percent, signed
+from clinic.reports.direction import kept_in_order
+from clinic.reports.identifiers import known_elsewhere, own_identifiers
 from clinic.reports.judgement import disagreement
 from clinic.review.eye_column import EyeColumn, columns_of
 from clinic.review.shown_exams import ShownField, ShownScan
@@ -77,14 +78,12 @@ class Report:
     @property
     def digest(self) -> str:
         """Changes with anything that the report says, but not with the time."""
-        ids = [(each.issuer, each.value) for each in self.patient.identifiers.all()]
+        ids = [(each.issuer, each.value) for each in self.identifiers]
         return hashlib.blake2b(msgspec.json.encode([self.contents, ids]), digest_size=16).hexdigest()
 
     @property
     def identifiers(self) -> list[Identifier]:
-        """Those that mean something elsewhere, the clinic's own first. A table's "patient 1" does not."""
-        known = (each for each in self.patient.identifiers.all() if not from_table(each.issuer))
-        return sorted(known, key=lambda each: bool(each.issuer))
+        return known_elsewhere(own_identifiers(self.patient))
 
     @property
     def test_dates(self) -> list[dt.date]:
@@ -230,9 +229,8 @@ def _closing(summary: PatientSummary, clinic: Clinic) -> list[tuple[str, str]]:
 
 def _identity(patient: Patient, clinic: Clinic) -> str:
     born = f"born {day(patient.birth_date, clinic)}" if patient.birth_date else "no birth date on file"
-    return ", ".join(
-        filter(None, (f"ID {patient.shown_id or 'none'}", born, patient.get_sex_display().lower()))
-    )
+    ids = ", ".join(dict.fromkeys(identifier.value for identifier in own_identifiers(patient)))
+    return ", ".join(filter(None, (f"ID {ids or 'none'}", born, patient.get_sex_display().lower())))
 
 
 def make_report(patient: Patient, issued: dt.datetime | None = None) -> Report:
@@ -288,4 +286,4 @@ def letter(report: Report) -> str:
         (*(f"{name}: {text}" for name, text in contents.closing if name != "Outlook"), *contents.cautions)
     )
     # Some record systems drop a true minus sign, which would turn loss into gain.
-    return "\n\n".join((heading, *eyes, closing, contents.status)).replace("−", "-")
+    return kept_in_order("\n\n".join((heading, *eyes, closing, contents.status)).replace("−", "-"))

@@ -81,7 +81,9 @@ def _without_identity(exams: list[Any], shift: dt.timedelta) -> Iterator[Any]:
 
     def known(text: str, allowed: set[str]) -> str:
         """Unknown names stay apart, as their tests form separate series."""
-        prefix = "SITA " * text.upper().startswith("SITA") + "SWAP " * ("SWAP" in text.upper())
+        prefix = "SITA " if text.upper().startswith("SITA") else ""
+        if "SWAP" in text.upper():
+            prefix += "SWAP "
         return text if text in allowed else others.setdefault(text, f"{prefix}Other {len(others) + 1}")
 
     for exam, age in zip(exams, _ages(exams), strict=False):
@@ -141,7 +143,9 @@ def extent() -> tuple[int, int]:
 def batches(points: int, newest_exam: int, done: Collection[str] = ()) -> Iterator[tuple[list[Part], float]]:
     """Patients in the order of their codes, which tells nothing, with the share done so far."""
     everyone = Patient.objects.filter(merged_into=None).values_list("pk", "key", "simulated")
-    coded = sorted((code, pk) for pk, *who in everyone if (code := code_of(*who)) not in done)
+    coded = sorted(
+        (code, pk) for pk, key, simulated in everyone if (code := code_of(key, simulated)) not in done
+    )
     columns = columns_of(points)
     for start in range(0, len(coded), PATIENTS_A_BATCH):
         codes = {pk: code for code, pk in coded[start : start + PATIENTS_A_BATCH]}

@@ -2,14 +2,15 @@ from uuid import UUID
 
 from django.contrib import messages
 from django.db.models import Count, Q, Sum
-from django.http import HttpRequest, HttpResponse, StreamingHttpResponse
+from django.http import HttpResponse, HttpResponseBadRequest, StreamingHttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
+from django.urls import reverse
 from django.utils import translation
 from django.utils.module_loading import import_string
 from django.views.decorators.http import require_http_methods, require_POST, require_safe
 
 from clinic.accounts import audit
-from clinic.accounts.roles import CLINICIAN, allow
+from clinic.accounts.roles import CLINICIAN, SignedInRequest, allow
 from clinic.jobs.models import Job
 from clinic.records.access import open_patient
 from clinic.reports.models import Archive, ResearchExport
@@ -25,7 +26,7 @@ FORMATS = {
 
 @allow(CLINICIAN)
 @require_safe
-def patient_page(request: HttpRequest, key: UUID) -> HttpResponse:
+def patient_page(request: SignedInRequest, key: UUID) -> HttpResponse:
     from clinic.reports.patient_page import context_of
     from clinic.review.summary import summarise
 
@@ -38,8 +39,26 @@ def patient_page(request: HttpRequest, key: UUID) -> HttpResponse:
 
 
 @allow(CLINICIAN)
+@require_POST
+def language(request: SignedInRequest, key: UUID) -> HttpResponse:
+    """Keep the patient's language, and go on to their page if that was asked for."""
+    patient = open_patient(request, key, "reports and letter")
+    if (chosen := request.POST.get("language")) not in LANGUAGES:
+        return HttpResponseBadRequest("Choose English or Spanish.")
+    if chosen != patient.language:
+        patient.language = chosen
+        patient.save(update_fields=["language"])  # no result depends on it, so a sign-off still holds
+        audit.record(request.user, "changed", "patient", [patient.key], fields=["language"])
+    if "show" in request.POST:
+        query = {"outlook": 1} if "outlook" in request.POST else {}
+        return redirect(reverse("reports:patient_page", args=[patient.key], query=query))
+    messages.success(request, f"The patient's language is {patient.get_language_display()}.")
+    return redirect("reports:home", patient.key)
+
+
+@allow(CLINICIAN)
 @require_safe
-def home(request: HttpRequest, key: UUID) -> HttpResponse:
+def home(request: SignedInRequest, key: UUID) -> HttpResponse:
     from clinic.reports.report import NotReady, StillAnalysing, letter, make_report
 
     patient = open_patient(request, key, "reports and letter")
@@ -58,7 +77,7 @@ def home(request: HttpRequest, key: UUID) -> HttpResponse:
 
 @allow(CLINICIAN)
 @require_safe
-def download(request: HttpRequest, key: UUID, ending: str) -> HttpResponse:
+def download(request: SignedInRequest, key: UUID, ending: str) -> HttpResponse:
     from clinic.reports.report import NotReady, make_report
 
     what, writer, media_type = FORMATS[ending]
@@ -78,7 +97,7 @@ def download(request: HttpRequest, key: UUID, ending: str) -> HttpResponse:
 
 @allow(CLINICIAN)
 @require_POST
-def send(request: HttpRequest, key: UUID, pk: int) -> HttpResponse:
+def send(request: SignedInRequest, key: UUID, pk: int) -> HttpResponse:
     from clinic.reports import sending
     from clinic.reports.report import NotReady, make_report
 
@@ -96,14 +115,14 @@ def send(request: HttpRequest, key: UUID, pk: int) -> HttpResponse:
 
 @allow(CLINICIAN)
 @require_POST
-def letter_copied(request: HttpRequest, key: UUID) -> HttpResponse:
+def letter_copied(request: SignedInRequest, key: UUID) -> HttpResponse:
     open_patient(request, key, "summary for a letter", "exported")
     return HttpResponse(status=204)
 
 
 @allow(CLINICIAN)
 @require_http_methods(["GET", "HEAD", "POST"])
-def research(request: HttpRequest) -> HttpResponse:
+def research(request: SignedInRequest) -> HttpResponse:
     from clinic.reports import research_jobs
 
     if request.method == "POST":
@@ -120,7 +139,7 @@ def research(request: HttpRequest) -> HttpResponse:
 
 @allow(CLINICIAN)
 @require_safe
-def research_table(request: HttpRequest, pk: int) -> HttpResponse:
+def research_table(request: SignedInRequest, pk: int) -> StreamingHttpResponse:
     from clinic.reports import research_jobs
 
     own = ResearchExport.kept().filter(job__requested_by=request.user, job__status=Job.Status.DONE)

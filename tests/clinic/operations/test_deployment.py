@@ -83,8 +83,8 @@ def test_a_wheel_and_a_git_url_install_the_whole_product(tmp_path):
     pip, offline = [sys.executable, "-m", "pip"], ["--no-deps", "--no-index", "--no-build-isolation"]
     run(*pip, "wheel", *offline, "--wheel-dir", tmp_path, source)
     [wheel] = tmp_path.glob("*.whl")
-    product = {re.sub("^(?=static/|templates/)", "clinic/", name) for name in names if "/" in name}
-    assert {name for name in zipfile.ZipFile(wheel).namelist() if ".dist-info/" not in name} == product
+    product = {re.sub("^(?=static/|templates/)", "clinic/", name): name for name in names if "/" in name}
+    assert {name for name in zipfile.ZipFile(wheel).namelist() if ".dist-info/" not in name} == set(product)
     for name, origin in {"from-git": f"git+{source.as_uri()}", "from-wheel": wheel}.items():
         run(sys.executable, "-m", "venv", "--without-pip", tmp_path / name)
         [packages] = (tmp_path / name).glob("lib/*/site-packages")
@@ -99,7 +99,9 @@ def test_a_wheel_and_a_git_url_install_the_whole_product(tmp_path):
             *offline,
             origin,
         )
-        assert all((packages / file).read_bytes() == (source / file).read_bytes() for file in product)
+        assert all(
+            (packages / file).read_bytes() == (source / product[file]).read_bytes() for file in product
+        )
         assert (tmp_path / name / "bin/arcuate").exists()
 
     # The two are the same, byte for byte, so one runs for both. The demo must ignore the real database.

@@ -26,6 +26,7 @@ def test_a_clinician_reports_and_then_shows_the_patient(page_as, patient_with, f
     Archive.objects.create(name="Hospital PACS", host="127.0.0.1", ae_title="PACS")
     page = page_as("clinician")
     page.context.grant_permissions(["clipboard-read", "clipboard-write"])
+    page.goto(reverse("reports:research"))
     page.goto(reverse("reports:home", args=[patient.key]))
     assert serious_findings(page) == []
     with page.expect_download() as download:
@@ -56,7 +57,12 @@ def test_a_clinician_reports_and_then_shows_the_patient(page_as, patient_with, f
     page.set_viewport_size({"width": 768, "height": 1024})
     assert page.evaluate("document.documentElement.scrollWidth") <= 768
 
-    page.goto(reverse("reports:research"))
+    page.once("dialog", lambda question: question.dismiss())
+    with page.expect_request("**/show/"):
+        page.evaluate("history.back()")
+    slider.wait_for()
+    page.once("dialog", lambda question: question.accept())
+    page.evaluate("history.back()")
     page.get_by_role("button", name="Make the export").click()
     page.get_by_text("A worker is preparing").wait_for()
     analyse()

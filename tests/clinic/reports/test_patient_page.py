@@ -151,6 +151,14 @@ def test_spanish_follows_the_patient_and_does_not_outlast_the_page(clinician, pa
     assert "Mar " in clinician.get(reverse("reports:home", args=[patient.key])).text
 
 
+def test_a_clinician_sets_the_language_and_the_sign_off_holds(clinician, patient, sign):
+    sign(patient)
+    address = reverse("reports:language", args=[patient.key])
+    assert clinician.post(address, {"language": "xx"}).status_code == 400
+    assert "Signed off by" in clinician.post(address, {"language": "es"}, follow=True).text
+    assert 'lang="es">' in show(clinician, patient).text
+
+
 def test_the_compiled_catalogue_has_every_sentence(settings):
     import ast
 

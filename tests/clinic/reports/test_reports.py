@@ -4,17 +4,21 @@ import io
 import json
 from xml.etree import ElementTree
 
+import numpy as np
 import pydicom
 import pypdfium2
 import pytest
 from django.urls import reverse
+from django.utils import timezone
 from fhirclient.models.diagnosticreport import DiagnosticReport
 from fhirclient.models.observation import Observation
 from fhirclient.models.patient import Patient as FhirPatient
 
+from clinic.accounts.models import Clinic
 from clinic.jobs.models import Job
 from clinic.records import clinical, revisions
 from clinic.records.models import Exam, Identifier
+from clinic.records.tags import day
 from clinic.review.summary import summarise
 from ml.simulation.rnfl import simulate_scans
 from tests.clinic.intake.exports import send, states
@@ -69,6 +73,21 @@ def test_names_in_other_scripts_are_drawn_or_spelt_out(clinician, patient):
     for page in pages(get(clinician, patient, "pdf").content):
         assert patient.family_name in page and "[U+1F600]" in page and page.count("[U+") == 1
         assert set("שרהمحدरमไทย") <= set(page)
+
+
+def test_nothing_typed_reorders_the_id_or_a_date(clinician, patient):
+    clinic = Clinic.get()
+    clinic.name, patient.family_name = "عيادة العيون", "Smi\u202eth\u2067"
+    clinic.save()
+    patient.save()
+    dataset = pydicom.dcmread(io.BytesIO(get(clinician, patient, "dicom").content))
+    assert dataset.PatientName.family_name == "Smith"
+    assert "Smith, Ana, ID MRN-4471, born 4 Mar" in get(clinician, patient, "home").context["letter"]
+    page = pypdfium2.PdfDocument(dataset.EncapsulatedDocument)[0].get_textpage()
+    for words in ("ID MRN-4471, born 4 Mar", day(timezone.localdate())):
+        start, length = page.search(words).get_next()
+        lefts = [page.get_charbox(start + at)[0] for at in range(length) if words[at] != " "]
+        assert lefts == sorted(lefts) and np.diff(lefts).max() < 15  # in order, and together
 
 
 def test_the_longest_texts_fit(clinician, patient, sign, analyse):

@@ -13,9 +13,10 @@ from pynetdicom import AE, evt
 
 from clinic.jobs import running
 from clinic.jobs.models import Job
-from clinic.records import clinical
+from clinic.records import clinical, merging
 from clinic.reports import sending
 from clinic.reports.admin import ArchiveForm
+from clinic.reports.identifiers import own_identifiers
 from clinic.reports.models import Archive, Delivery
 from clinic.reports.network import Undelivered, association
 
@@ -55,6 +56,25 @@ def every_attempt():
     for _ in range(running.MAX_ATTEMPTS):
         Job.objects.filter(status="queued").update(due_at=timezone.now())
         running.run_pending("today", "bulk")
+
+
+@pytest.mark.parametrize("issuer_of_kept", ["", "NHS"])
+def test_nothing_goes_under_the_id_of_a_merged_record(
+    clinician, patient, patient_with, pacs, analyse, issuer_of_kept
+):
+    store, kept = pacs(), patient_with(patient_id="RIGHT-1", issuer=issuer_of_kept)
+    merge = merging.merge(patient, kept, None)
+    analyse()
+    page = send(clinician, kept, store.archive)
+    analyse()
+    assert "MRN-4471" not in page.context["letter"]
+    if issuer_of_kept:
+        assert "merge the other way" in page.text and not store.received
+    else:
+        [sent] = store.received
+        assert sent.PatientID == "RIGHT-1" and "OtherPatientIDsSequence" not in sent
+    merging.unmerge(merge, None)
+    assert [each.value for each in own_identifiers(patient)] == ["MRN-4471"]
 
 
 def test_a_worker_sends_it_once(clinician, patient, pacs, analyse, exported):
