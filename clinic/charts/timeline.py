@@ -1,12 +1,13 @@
 """Fields, OCT, pressure and treatments on one time axis, as SVG that needs no script.
 
-Both eyes share the axis and each panel's scale, so that equal slopes look equal.
+Both eyes share the axis, and each panel's scale is fixed, so that equal slopes look equal.
 """
 
 import datetime as dt
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from statistics import fmean
 
 from django.utils.safestring import SafeString
 from django.utils.text import Truncator
@@ -17,15 +18,27 @@ from clinic.charts.palette import AXIS, BRAND, GRID, INK, MUTED, PAPER, SECOND, 
 from clinic.records.tags import day, number, signed
 from ml.verdict.results import Rate
 
-WIDTH, LEFT, RIGHT = 620, 34, 612
-AXIS_HEIGHT, TITLE_HEIGHT, LANE = 12, 15, 14
-ROOM = 130  # the height that the panels share
-# Title, colour, height, and the least span: a tighter scale would make noise look like change.
+WIDTH, LEFT, RIGHT = 620, 38, 612
+FONT, LETTER = 14, 7.2  # the text's size, and a letter's usual width
+AXIS_HEIGHT, TITLE_HEIGHT, LANE = 18, 24, 19
+
+
+@dataclass(frozen=True)
+class Scale:
+    """A panel's axis. It is the same for every patient, and grows only for a value beyond it."""
+
+    title: str
+    colour: str
+    height: int
+    low: float
+    high: float
+
+
 PANELS = {
-    "MD": ("MD, dB", BRAND, 58, 6),
-    "Mean sensitivity": ("Mean sensitivity, dB", BRAND, 44, 6),
-    "RNFL": ("RNFL, µm", SECOND, 36, 20),
-    "Pressure": ("Pressure, mmHg", WARN, 36, 10),
+    "MD": Scale("MD, dB", BRAND, 140, -32, 3),
+    "Mean sensitivity": Scale("Mean sensitivity, dB", BRAND, 140, 0, 35),
+    "RNFL": Scale("RNFL, µm", SECOND, 110, 35, 115),
+    "Pressure": Scale("Pressure, mmHg", WARN, 90, 5, 35),
 }
 SHAPES = (
     ("●", "m-3 0a3 3 0 1 0 6 0a3 3 0 1 0-6 0"),
@@ -60,11 +73,6 @@ class Panel:
     target: float | None = None
     nothing: str = "None on record"
 
-    @property
-    def values(self) -> list[float]:
-        used = [point.value for point in self.points if not point.left_out]
-        return (used or [point.value for point in self.points]) + ([self.target] if self.target else [])
-
 
 @dataclass(frozen=True)
 class Event:
@@ -88,7 +96,7 @@ class Timeline:
     """All that is drawn for one eye."""
 
     name: str
-    panels: dict[str, Panel]  # one for each key of PANELS
+    panels: dict[str, Panel]  # by keys of PANELS; the eyes of one drawing have the same keys
     events: Sequence[Event]
     periods: Sequence[PeriodRates]
 
@@ -105,41 +113,42 @@ class Axis:
 
     def ticks(self) -> Iterator[tuple[float, str]]:
         span = (self.end - self.start).days / 30.4
-        step = next((months for months in (1, 3, 6, 12, 24, 60) if span / months <= 9), 120)
+        step = next(
+            (months for months in (1, 3, 6, 12, 24, 60) if span / months <= (9 if months >= 12 else 6)), 120
+        )
         for month in range(self.start.year * 12 // step * step, self.end.year * 12 + 12, step):
             if self.start <= (date := dt.date(month // 12, month % 12 + 1, 1)) <= self.end:
                 yield self.x(date), f"{date:%Y}" if step >= 12 else f"{date:%b %Y}"
 
 
-def _heading(name: str, panel: Panel, series: list[str], top: float) -> SafeString:
-    title, colour, *_ = PANELS[name]
+def _heading(scale: Scale, panel: Panel, series: list[str], top: float) -> SafeString:
     key = [f"{SHAPES[i % 4][0]} {label}" if series[1:] else label for i, label in enumerate(series) if label]
     if any(point.left_out for point in panel.points):
         key.append("× left out")
     if panel.target:
         key.append(f"- - target {panel.target}")
-    bold = element("tspan", title, fill=colour, font_weight=700)
-    return text(0, top + 11, bold, element("tspan", "    ".join(key)[:90], dx=12), text_anchor="start")
+    title = element("tspan", scale.title, fill=scale.colour, font_weight=700)
+    words = Truncator("    ".join(key)).chars(round(WIDTH / LETTER) - len(scale.title))
+    return text(0, top + TITLE_HEIGHT - 6, title, element("tspan", words, dx=12), text_anchor="start")
 
 
-def _panel(name: str, panel: Panel, span: float, top: float, height: float, axis: Axis) -> Iterator[str]:
-    colour = PANELS[name][1]
+def _panel(scale: Scale, panel: Panel, top: float, axis: Axis) -> Iterator[str]:
+    colour, height, span = scale.colour, scale.height, scale.high - scale.low
     series = list(dict.fromkeys(point.series for point in panel.points if not point.left_out))
-    yield _heading(name, panel, series, top)
+    yield _heading(scale, panel, series, top)
     top += TITLE_HEIGHT
     if not panel.points:
         yield text(WIDTH / 2, top + height / 2, panel.nothing)
         return
-    high = (max(panel.values) + min(panel.values) + span) / 2
 
     def y(value: float) -> float:
-        return round(top + height * min(1, max(0, (high - value) / span)), 1)
+        return round(top + height * min(1, max(0, (scale.high - value) / span)), 1)
 
-    step = next((step for step in (2, 5, 10, 20, 50) if step * height / span >= 11.5), 100)
-    for level in range(math.ceil((high - span) / step) * step, math.floor(high) + 1, step):
+    step = next((step for step in (5, 10, 20, 50) if step * height / span >= 1.6 * FONT), 100)
+    for level in range(math.ceil(scale.low / step) * step, math.floor(scale.high) + 1, step):
         yield path(f"M{LEFT} {y(level)}H{RIGHT}", stroke=GRID)
-        if top + 2 < y(level) < top + height - 2:
-            yield text(LEFT - 5, y(level) + 3.5, number(level, 0), text_anchor="end")
+        if top + 4 < y(level) < top + height - 4:
+            yield text(LEFT - 5, y(level) + 5, number(level, 0), text_anchor="end")
     if panel.target:
         yield path(f"M{LEFT} {y(panel.target)}H{RIGHT}", stroke=colour, stroke_dasharray="5 4")
     for line in panel.lines:
@@ -156,18 +165,19 @@ def _panel(name: str, panel: Panel, span: float, top: float, height: float, axis
         yield element("a", mark, href=point.url, tabindex=-1) if point.url else mark
 
 
-def _period_rates(eye: Timeline, panel: Panel, top: float, height: float, axis: Axis) -> Iterator[str]:
+def _period_rates(eye: Timeline, scale: Scale, panel: Panel, top: float, axis: Axis) -> Iterator[str]:
     """Each in the middle of its period: beside a treatment's rule it would seem to be that treatment's."""
-    drawn = {point.series for point in panel.points}
+    if not (drawn := {point.series for point in panel.points}):
+        return
+    in_upper_half = 2 * fmean(point.value for point in panel.points) > scale.low + scale.high
+    baseline = top + scale.height - 4 if in_upper_half else top + FONT
     halo = {"stroke": PAPER, "stroke_width": 3, "paint_order": "stroke"}
     for period in eye.periods:
         rate = next((rate for rate in period.rates if rate.series in drawn), None)
         left, right = axis.x(period.start or axis.start), axis.x(period.end or axis.end)
-        if rate and right - left > 70:
-            # Falling lines leave the lower left and the upper right free.
-            y = top + 8 if period.start else top + height - 2
+        if rate and right - left > 90:
             words = f"{signed(rate.per_year)} {rate.unit}/y"
-            yield text((left + right) / 2, y, words, fill=INK, font_weight=700, **halo)
+            yield text((left + right) / 2, baseline, words, fill=INK, font_weight=700, **halo)
 
 
 def _event_marks(eye: Timeline, axis: Axis) -> list[tuple[Event, int, SafeString]]:
@@ -180,20 +190,18 @@ def _event_marks(eye: Timeline, axis: Axis) -> list[tuple[Event, int, SafeString
         symbol, words = EVENTS[event.kind][0], Truncator(event.name).chars(36)
         if event.date < axis.start:
             words += f" ({event.date.year})"
-        x, width = axis.x(event.date), 5.8 * len(words) + 18
+        x, width = axis.x(event.date), LETTER * len(words) + 18
         end = x + 6 if symbol else max(x + 2, axis.x(event.stopped or axis.end))
         flipped = x + width > WIDTH  # then the name stands before its mark
         start, until = (x - width, end) if flipped else (x, max(end, x + width))
         lane = next((i for i, taken in enumerate(lane_ends) if taken <= start), len(lane_ends))
         lane_ends[lane : lane + 1] = [until]
-        y, gap = AXIS_HEIGHT + LANE * lane, 8 if symbol else 3
+        y, gap = AXIS_HEIGHT + LANE * lane, 10 if symbol else 3
         bar = element("rect", x=x, y=y, width=end - x, height=LANE - 2, rx=3, fill=TOKENS["drops-tint"])
-        name = text(
-            x - gap if flipped else x + gap, y + 9.7, words, text_anchor="end" if flipped else "start"
-        )
+        name = text(x - gap if flipped else x + gap, y + 13, words, text_anchor="end" if flipped else "start")
         hint = element("title", f"{day(event.date, axis.clinic)}: {event.name} ({event.kind})")
         placed.append(
-            (event, lane, element("g", hint, text(x, y + 10, symbol) if symbol else bar, name, fill=INK))
+            (event, lane, element("g", hint, text(x, y + 13, symbol) if symbol else bar, name, fill=INK))
         )
     return placed
 
@@ -204,27 +212,28 @@ def _rule(event: Event, lane: int, bottom: float, axis: Axis) -> SafeString:
     return path(f"M{axis.x(event.date)} {top}V{bottom}", stroke=colour, stroke_dasharray=dashes)
 
 
-def _shared_spans(eyes: Sequence[Timeline]) -> dict[str, float]:
-    """The span of values of each panel that some eye has points in."""
-    spans = {}
-    for name, (*_, least) in PANELS.items():
-        drawn = [eye.panels[name] for eye in eyes if eye.panels[name].points]
-        if drawn:
-            spans[name] = max(least, 1.25 * max(max(panel.values) - min(panel.values) for panel in drawn))
-    return spans
+def _shared_scales(eyes: Sequence[Timeline], height: int | None) -> dict[str, Scale]:
+    """The scale of each panel that some eye has points in."""
+    scales = {}
+    for name in eyes[0].panels:
+        panels, scale = [eye.panels[name] for eye in eyes], PANELS[name]
+        if any(panel.points for panel in panels):
+            values = [point.value for panel in panels for point in panel.points if not point.left_out]
+            low, high = min([scale.low + 2, *values]) - 2, max([scale.high - 2, *values]) + 2
+            scales[name] = replace(scale, low=low, high=high, height=height or scale.height)
+    return scales
 
 
-def timeline_svgs(eyes: Sequence[Timeline], clinic: Clinic) -> list[SafeString]:
-    """One self-contained SVG an eye; empty for an eye with nothing to draw."""
+def timeline_svgs(eyes: Sequence[Timeline], clinic: Clinic, height: int | None = None) -> list[SafeString]:
+    """One self-contained SVG an eye; empty for an eye with nothing to draw. `height` is each panel's."""
     dates = [point.date for eye in eyes for panel in eye.panels.values() for point in panel.points]
     if not dates:
         return [NOTHING for _ in eyes]
     last = max(dates + [event.date for eye in eyes for event in eye.events])
     margin = dt.timedelta(max(45, (last - min(dates)).days // 50))
     axis = Axis(min(dates) - margin, last + margin, clinic)
-    ticks, spans = list(axis.ticks()), _shared_spans(eyes)
-    years = [text(min(x, WIDTH - 3 * len(label)), 9, label, fill=INK) for x, label in ticks]
-    stretch = min(1.8, max(1, ROOM / sum(PANELS[name][2] for name in spans)))
+    ticks, scales = list(axis.ticks()), _shared_scales(eyes, height)
+    years = [text(min(x, WIDTH - 4 * len(label)), 12, label, fill=INK) for x, label in ticks]
     events = [_event_marks(eye, axis) for eye in eyes]
     lanes = max((lane + 1 for placed in events for _, lane, _ in placed), default=0)
 
@@ -232,15 +241,14 @@ def timeline_svgs(eyes: Sequence[Timeline], clinic: Clinic) -> list[SafeString]:
         if not placed and not any(panel.points for panel in eye.panels.values()):
             return NOTHING
         top, grid, panels = AXIS_HEIGHT + LANE * lanes, "", list[str]()
-        for name, span in spans.items():
-            height = round(stretch * PANELS[name][2])
-            panels += _panel(name, eye.panels[name], span, top, height, axis)
-            panels += _period_rates(eye, eye.panels[name], top + TITLE_HEIGHT, height, axis)
-            grid += "".join(f"M{x} {top + TITLE_HEIGHT}v{height}" for x, _ in ticks)
-            top += TITLE_HEIGHT + height
+        for name, scale in scales.items():
+            panels += _panel(scale, eye.panels[name], top, axis)
+            panels += _period_rates(eye, scale, eye.panels[name], top + TITLE_HEIGHT, axis)
+            grid += "".join(f"M{x} {top + TITLE_HEIGHT}v{scale.height}" for x, _ in ticks)
+            top += TITLE_HEIGHT + scale.height
         rules = [_rule(event, lane, top, axis) for event, lane, _ in placed if event.date >= axis.start]
         parts = [path(grid, stroke=GRID), *years, *rules, *(mark for *_, mark in placed), *panels]
         label, box = f"{eye.name} through time", f"0 0 {WIDTH} {top + 5}"
-        return svg(parts, label, box, "timeline", role="group", font_size=11, fill=MUTED)
+        return svg(parts, label, box, "timeline", role="group", font_size=FONT, fill=MUTED)
 
     return [draw(eye, placed) for eye, placed in zip(eyes, events, strict=True)]
