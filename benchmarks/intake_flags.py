@@ -15,7 +15,7 @@ def main() -> None:
     django.setup()
     from benchmarks.harness import SHARED
     from clinic.readers.detect import read
-    from clinic.records.flags import REMEMBERED, unlike
+    from ml.fields.doubts import REMEMBERED, unlike
     from ml.fields.grids import blind_spot
 
     by_eye = defaultdict(list)

@@ -33,6 +33,7 @@ INSTALLED_APPS = [
     "clinic.jobs",
     "clinic.analysis",
     "clinic.intake",
+    "clinic.assessment",
     "clinic.grading",
     "clinic.review",
     "clinic.former_apps.fields",

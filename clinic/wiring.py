@@ -14,6 +14,7 @@ from clinic.accounts.models import User
 from clinic.analysis import computing, progression, registry, scoring
 from clinic.analysis.results import ResultKind
 from clinic.api import tokens
+from clinic.assessment import assessing
 from clinic.demo import more_graded
 from clinic.grading import grades, training
 from clinic.grading.models import Grading
@@ -22,13 +23,14 @@ from clinic.jobs import broker, periodic
 from clinic.jobs.models import Job
 from clinic.jobs.queueing import JobKind
 from clinic.operations import upkeep
-from clinic.records.models import Baseline, Identifier, Measurement, Treatment, Version
+from clinic.records.models import Baseline, Identifier, Measurement, Patient, Treatment, Version
 from clinic.reports import research_jobs, sending
 from clinic.reports.models import Delivery, ResearchExport
 from clinic.review import cohort_summary, worklist_rows
 from clinic.review.models import SignOff
 from clinic.review.pages import blinded
 from clinic.review.screening import scoring as screening
+from ml.assessment.results import Assessment
 from ml.models.catalogue import MODELS
 
 Queue = Job.Queue
@@ -37,6 +39,7 @@ MINUTE, HOUR, DAY = 60, 3600, 24 * 3600
 # An eye's record has changed. Each is given the eyes' ids and whether this is a bulk change.
 AFTER_CHANGE: Sequence[Callable[[Sequence[int], bool], None]] = (
     computing.queue_changed,
+    assessing.on_change,
     grades.on_change,
     worklist_rows.on_change,
 )
@@ -61,7 +64,7 @@ RESULTS: dict[str, ResultKind[Any]] = {
         compute=progression.compute,
         version=progression.version,
         applies=progression.applies,
-        then=[worklist_rows.on_results],
+        then=[assessing.on_results, worklist_rows.on_results],
     ),
     screening.KIND: ResultKind(
         compute=screening.compute,
@@ -74,8 +77,13 @@ RESULTS: dict[str, ResultKind[Any]] = {
     **{registry.kind_of(model): _scores_of(model) for model in MODELS},
 }
 
+# A patient has been assessed. Each is given the patients with their assessments, in the storing transaction.
+AFTER_ASSESSMENT: Sequence[Callable[[Sequence[tuple[Patient, Assessment]]], None]] = ()
+
 JOBS: dict[str, JobKind] = {
     **{name: JobKind(computing.run, kind.queue, kind.time_limit_s) for name, kind in RESULTS.items()},
+    progression.KIND: JobKind(computing.run, after_failure=assessing.on_failure),
+    assessing.JOB: JobKind(assessing.run),
     batches.SMALL: JobKind(processing.run),
     batches.BULK: JobKind(processing.run, Queue.BULK, 3 * HOUR),
     undoing.JOB: JobKind(undoing.run, Queue.BULK, 3 * HOUR),
@@ -94,6 +102,7 @@ JOBS: dict[str, JobKind] = {
 # Done every few minutes. Each must be quick, and safe in two workers at once.
 PERIODIC: Sequence[Callable[[], object]] = (
     computing.queue_stale,
+    assessing.queue_stale,
     computing.forget_finished_jobs,
     periodic.forget_gone_workers,
     broker.prune,

@@ -74,6 +74,9 @@ class Field(Exam):
     false_negatives: float | None = None
     fixation_losses: float | None = None
     device: Printed | None = None
+    flags: tuple[str, ...] = ()  # doubts about it, as sentences; see `ml.fields.doubts`
+    checked: bool = False  # a person has cleared those doubts
+    withheld: str = ""  # the doubt that keeps it out of the analysis
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

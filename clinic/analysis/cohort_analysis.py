@@ -1,19 +1,23 @@
 """The analysis of a whole table, written as fields.csv and eyes.csv."""
 
 import csv
+import datetime as dt
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
+from clinic.analysis.cohort_assessment import TablePatient
 from clinic.analysis.cohort_table import TableEye
 from clinic.readers.cells import safe_cell
 from ml.exams import Field
 from ml.fields.analysis import FieldAnalysis, analyse_fields
+from ml.fields.doubts import why_withheld
 from ml.fields.indices import FieldResult
 from ml.fields.method import MIN_FIELDS, TITLES
 from ml.fields.norms import Norms
-from ml.verdict.analysis import EyeAnalysis, analyse_eye
+from ml.verdict.analysis import EyeAnalysis
 
 FILES = ("fields.csv", "eyes.csv")
 VISIT_COLUMNS = ("patient", "eye", "date")
@@ -25,8 +29,9 @@ METHOD_COLUMNS = (
 )
 VERDICT_COLUMNS = (
     *("verdict", "change_p", "where", "rate", "rate_low", "rate_high", "rate_unit"),
-    *("diffuse", "oct_only", "warnings", "events", "next_test", "why"),
+    *("diffuse", "oct_only", "warnings", "events", "why"),
 )
+ASSESSMENT_COLUMNS = ("attention", "findings", "next_test")
 
 
 def _decimal(value: float | None) -> str:
@@ -85,9 +90,22 @@ def _verdict_cells(analysis: EyeAnalysis) -> tuple[object, ...]:
         int(verdict.oct_only),
         " ".join(alert.kind for alert in verdict.warnings),
         analysis.events and analysis.events.alert,
-        analysis.next_test and analysis.next_test.date,
         verdict.why,
     )
+
+
+def _visit(
+    eye: TableEye, day: dt.date, patient: TablePatient | None, norms: Norms | None, every_visit: bool
+) -> tuple[FieldAnalysis, tuple[object, ...]]:
+    """The fields as the six published methods take them, and the cells that follow those methods'."""
+    if patient is None:
+        return analyse_fields(eye.record(day), norms), ()
+    judged = patient.judged(eye.eye, day, fellow_until=day if every_visit else dt.date.max)
+    fields = judged.analysis.fields
+    if any(result.left_out for result in fields.fields) and any(map(why_withheld, eye.record(day).fields)):
+        fields = analyse_fields(eye.record(day), norms)  # their papers withhold no doubtful field
+    cells = judged.attention, " ".join(judged.codes), judged.next_field
+    return fields, (*_verdict_cells(judged.analysis), *cells)
 
 
 @contextmanager
@@ -107,24 +125,22 @@ def _writer(path: Path, columns: tuple[str, ...]) -> Iterator[Any]:
 def write_analysis(
     eyes: Iterable[TableEye], folder: Path, norms: Norms | None, *, every_visit: bool, methods_only: bool
 ) -> None:
-    """One eye at a time, so that results never pile up in memory."""
+    """One patient at a time, so that results never pile up in memory."""
     folder.mkdir(parents=True, exist_ok=True)
-    eye_columns = METHOD_COLUMNS if methods_only else METHOD_COLUMNS + VERDICT_COLUMNS
+    eye_columns = METHOD_COLUMNS if methods_only else METHOD_COLUMNS + VERDICT_COLUMNS + ASSESSMENT_COLUMNS
     with (
         _writer(folder / FILES[0], FIELD_COLUMNS) as field_rows,
         _writer(folder / FILES[1], eye_columns) as eye_rows,
     ):
-        for eye in eyes:
-            who = safe_cell(eye.patient), eye.eye
-            for visit in eye.visits if every_visit else eye.visits[-1:]:
-                if methods_only:
-                    fields = analyse_fields(eye.record(visit), norms)
-                    eye_rows.writerow((*who, visit, *_method_cells(fields)))
-                else:
-                    analysis = analyse_eye(eye.record(visit), norms)
-                    fields = analysis.fields
-                    eye_rows.writerow((*who, visit, *_method_cells(fields), *_verdict_cells(analysis)))
-            field_rows.writerows(
-                (*who, field.date, *_field_cells(field, result))
-                for field, result in zip(eye.fields, fields.fields, strict=True)
-            )
+        for _, group in groupby(eyes, key=lambda eye: eye.patient):
+            both = list(group)
+            patient = None if methods_only else TablePatient(both, norms)
+            for eye in both:
+                who = safe_cell(eye.patient), eye.eye
+                for visit in eye.visits if every_visit else eye.visits[-1:]:
+                    fields, cells = _visit(eye, visit, patient, norms, every_visit)
+                    eye_rows.writerow((*who, visit, *_method_cells(fields), *cells))
+                field_rows.writerows(
+                    (*who, field.date, *_field_cells(field, result))
+                    for field, result in zip(eye.fields, fields.fields, strict=True)
+                )

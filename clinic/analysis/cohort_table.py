@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from clinic.readers import limits
-from clinic.readers.contents import DateOrder, Problem, Reading, Refused
+from clinic.readers.contents import DateOrder, Note, Problem, Reading, Refused
 from clinic.readers.detect import read
 from ml.exams import EyeRecord, Field, MaculaScan, RnflScan, Side
 from ml.verdict.analysis import until
@@ -26,10 +26,11 @@ class TableEye:
     fields: list[Field]  # by date, as are the scans
     scans: list[RnflScan]
     macula_scans: list[MaculaScan]
+    notes: Sequence[Note] = ()  # pressures, acuities, targets and diagnoses, by date
 
     @property
     def visits(self) -> list[dt.date]:
-        return sorted({exam.date for exam in (*self.fields, *self.scans, *self.macula_scans)})
+        return sorted({exam.date for exam in self.record().exams} | {note.date for note in self.notes})
 
     def record(self, day: dt.date = dt.date.max) -> EyeRecord:
         """As it stood at the end of that day."""
@@ -50,7 +51,7 @@ def read_file(path: Path, parse: Callable[[bytes], T]) -> T:
         raise Refused(f"{path}: {why}") from why
 
 
-def _one_person(readings: list[Reading], problems: list[Problem]) -> list[Reading]:
+def _one_person(readings: list[Reading | Note], problems: list[Problem]) -> list[Reading | Note]:
     """Rows that share an id but not a birth date, name or issuer may be strangers'. The commonest stay."""
     for detail in ("birth_date", "family_name", "issuer") if len({r.identity for r in readings}) > 1 else ():
         stated = [str(getattr(reading.identity, detail) or "").casefold() for reading in readings]
@@ -70,21 +71,25 @@ def read_eyes(path: Path, date_order: DateOrder | None, say: Say) -> list[TableE
     say(f"Reading {path}")
     contents = read_file(path, lambda data: read(data, date_order=date_order))
     problems = list(contents.problems)
-    patients: dict[str, list[Reading]] = defaultdict(list)
-    for reading in contents.readings:
+    patients: dict[str, list[Reading | Note]] = defaultdict(list)
+    items: list[Reading | Note] = [*contents.readings, *contents.notes]
+    for reading in items:
         patients[reading.identity.patient_id].append(reading)
     problems += [Problem("there is no patient id", reading.row) for reading in patients.pop("", ())]
 
     eyes = []
     for patient, readings in patients.items():
-        exams = sorted((reading.exam for reading in _one_person(readings, problems)), key=lambda e: e.date)
-        for side in sorted({exam.eye for exam in exams}):
+        own = _one_person(readings, problems)
+        exams = sorted((item.exam for item in own if isinstance(item, Reading)), key=lambda exam: exam.date)
+        noted = sorted((item for item in own if isinstance(item, Note)), key=lambda note: note.date)
+        for side in sorted({exam.eye for exam in exams} | {note.eye for note in noted}):
+            notes = [note for note in noted if note.eye == side]
             fields = [exam for exam in exams if exam.eye == side and isinstance(exam, Field)]
             scans = [exam for exam in exams if exam.eye == side and isinstance(exam, RnflScan)]
             macula_scans = [exam for exam in exams if exam.eye == side and isinstance(exam, MaculaScan)]
-            if fields or scans or macula_scans:
-                eyes.append(TableEye(patient, side, fields, scans, macula_scans))
-    for problem in sorted(problems, key=lambda problem: problem.row or 0):
+            if fields or scans or macula_scans or notes:
+                eyes.append(TableEye(patient, side, fields, scans, macula_scans, notes))
+    for problem in sorted(dict.fromkeys(problems), key=lambda problem: problem.row or 0):
         say(f"{path}: skipped {problem}")
     if not eyes:
         raise Refused(f"{path}: the file holds no visual field or RNFL scan that can be analysed.")

@@ -5,6 +5,8 @@ from rest_framework import serializers
 
 from clinic.analysis import progression, results
 from clinic.analysis.models import Result
+from clinic.api.assessments import EyeAssessmentSerializer
+from clinic.assessment import stored
 from clinic.grading.models import Grading, Question
 from clinic.intake import outcomes
 from clinic.intake.models import Batch
@@ -56,10 +58,15 @@ class StandingSerializer(serializers.Serializer):
 
 
 class EyeDetailSerializer(EyeSerializer):
-    analysis = serializers.SerializerMethodField()
+    assessment = serializers.SerializerMethodField()
+    analysis = serializers.SerializerMethodField(help_text="The statistics alone. Act on `assessment`.")
 
     class Meta(EyeSerializer.Meta):
-        fields = [*EyeSerializer.Meta.fields, "analysis"]
+        fields = [*EyeSerializer.Meta.fields, "assessment", "analysis"]
+
+    @extend_schema_field(EyeAssessmentSerializer)
+    def get_assessment(self, eye: Eye) -> Any:
+        return EyeAssessmentSerializer(stored.standing(eye.patient), context={"side": eye.side}).data
 
     @extend_schema_field(StandingSerializer)
     def get_analysis(self, eye: Eye) -> Any:

@@ -23,6 +23,7 @@ router = DefaultRouter()
 router.APIRootView, router.include_format_suffixes = Root, False
 for viewset in (
     views.Patients,
+    views.Assessments,
     views.Eyes,
     views.Exams,
     views.Uploads,

@@ -14,7 +14,8 @@ from clinic.accounts import audit
 from clinic.accounts.roles import CLINICIAN, EVERY_ROLE, TECHNICIAN, person_of
 from clinic.analysis import results
 from clinic.analysis.models import Result
-from clinic.api import filters, serializers
+from clinic.api import assessments, filters, serializers
+from clinic.assessment import stored
 from clinic.grading import grades
 from clinic.grading.models import Grading
 from clinic.intake import batches
@@ -73,8 +74,23 @@ class Patients(Audited):
         return Response(self.get_serializer(rows, many=True).data)
 
 
+class Assessments(Audited):
+    """Each patient's attention, findings and recall as they stand today: what every page and report shows."""
+
+    patient_key = lookup_field = "key"
+    queryset = stored.assessable().prefetch_related("identifiers").order_by("pk")
+    serializer_class = assessments.AssessmentSerializer
+    detail_class = assessments.AssessmentDetailSerializer
+    filter_backends = []
+
+    def get_serializer(self, rows: Any = None, **options: Any) -> Any:
+        patients = [] if rows is None else list(rows) if options.get("many") else [rows]
+        standings = stored.standings(patients) if patients else {}
+        return super().get_serializer(rows, **options | {"context": {"standings": standings}})
+
+
 class Eyes(Audited):
-    """One eye comes with where its analysis stands and, once that is current, its verdict."""
+    """One eye comes with its part of the assessment, and with its analysis once that is current."""
 
     patient_key = "patient.key"
     # No join, so that a late page does not read every patient before it.

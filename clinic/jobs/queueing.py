@@ -26,6 +26,7 @@ class JobKind:
     run: Callable[[Job], None]  # safe to run twice
     queue: str = Job.Queue.TODAY
     time_limit_s: float = 120
+    after_failure: Callable[[Job], None] | None = None  # once its last attempt has failed
 
 
 def kinds() -> Mapping[str, JobKind]:

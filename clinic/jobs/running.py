@@ -78,7 +78,9 @@ def claim(queue: str) -> Job | None:
 def give_up(job: Job, reason: str, *, permanent: bool = False) -> None:
     """End this attempt: queue the job again, or fail it if that was its last."""
     if permanent or job.attempts >= MAX_ATTEMPTS:
-        _held(job).update(status=Job.Status.FAILED, message=reason, finished_at=timezone.now())
+        failed = _held(job).update(status=Job.Status.FAILED, message=reason, finished_at=timezone.now())
+        if failed and (kind := kinds().get(job.kind)) and kind.after_failure:
+            kind.after_failure(job)
     else:
         _held(job).update(
             status=Job.Status.QUEUED, message=reason, due_at=_after(RETRY_AFTER_S * job.attempts**2)

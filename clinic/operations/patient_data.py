@@ -32,6 +32,7 @@ READABLE: dict[str, Callable[[bytes], Any]] = {
     "records.exam.payload": codec.as_json,
     "records.version.payload": codec.as_json,
     "analysis.result.payload": lambda data: codec.as_json(zlib.decompress(data)),
+    "assessment.storedassessment.payload": lambda data: codec.as_json(zlib.decompress(data)),
     "review.signoff.page": lambda data: zlib.decompress(data).decode(),
 }
 

@@ -9,8 +9,9 @@ import numpy as np
 
 from clinic.readers import archives, detect, limits
 from clinic.readers.contents import Contents, DateOrder, Identity, Loose, Refused
-from clinic.readers.perimetry import LEVELS, as_seen, looks_like_other_eye
+from clinic.readers.perimetry import LEVELS, as_seen
 from ml.exams import Exam, Field, MaculaScan, Printed, RnflScan
+from ml.fields.doubts import looks_like_other_eye
 
 
 def _plain(value: Any) -> Any:

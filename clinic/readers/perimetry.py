@@ -137,20 +137,3 @@ def _grid_name(xy: np.ndarray, stated: str, eye: Side) -> str:
 def as_seen(field: Field) -> np.ndarray:
     """Point positions as a print-out has them: a left eye's blind spot is at x = -15."""
     return grids.as_seen(field.xy, field.eye)
-
-
-def looks_like_other_eye(field: Field) -> bool:
-    """True when the blind spot is on the wrong side, as when the other eye was tested under this label.
-
-    The disc is at about (15, -2), so (15, -3) is normally far below its neighbours. Here it is seen well,
-    while its mirror image is an isolated hole. A real nasal defect is not isolated, and leaves the true blind
-    spot as it was.
-    """
-    level = {(x, y): db for (x, y), db in zip(field.xy.tolist(), field.db.tolist(), strict=True)}
-    around = ((9, -3), (21, -3), (15, -9), (9, -9), (15, 9), (9, 3), (21, 3))
-    if any((side * x, y) not in level for side in (1, -1) for x, y in (*around, (15, -3))):
-        return False
-    own, mirror = level[15, -3], level[-15, -3]
-    neighbours = sorted(level[-x, y] for x, y in around)
-    isolated_hole = mirror <= 10 and neighbours[1] - mirror >= 15
-    return isolated_hole and own >= 18  # false where the blind spot was not exported

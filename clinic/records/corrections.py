@@ -8,10 +8,10 @@ from django.utils import timezone
 from clinic.accounts import audit
 from clinic.accounts.models import User
 from clinic.readers.contents import Richness
-from clinic.readers.perimetry import looks_like_other_eye
 from clinic.records import revisions, settling
 from clinic.records.locks import filing_lock
 from clinic.records.models import Correction, Exam, Eye, Patient, Version
+from ml.fields.doubts import looks_like_other_eye
 
 OTHER_SIDE = {"OD": "OS", "OS": "OD"}
 

@@ -26,6 +26,8 @@ def value_of(exam: Exam, *, pixels: bool = False) -> exams.Exam:
         "age": exam.stated_age if age is None else age,
         "excluded": exam.excluded,
     }
+    if exam.kind == "field":
+        changes |= {"flags": tuple(exam.flags), "checked": exam.checked}
     if exam.crop:
         changes["crop"] = tuple(exam.crop)
     if pixels and (image := ExamImage.objects.filter(exam=exam).first()):

@@ -229,7 +229,10 @@ def settle(
     fresh = [exam for exam in changed if not exam.pk]
     eyes = {exam.eye_id for exam in (*changed, *spare)} | {was_on[exam.pk] for exam in changed if exam.pk}
     staying = set(everything).difference(spare)
-    reflagged = flags.reflag(exam for exam in (*staying, *fresh) if exam.eye_id in eyes)
+    births: dict[int, dt.date | None] = {}
+    for ids in chunks(sorted(eyes)):
+        births.update(Eye.objects.filter(pk__in=ids).values_list("pk", "patient__birth_date"))
+    reflagged = flags.reflag((exam for exam in (*staying, *fresh) if exam.eye_id in eyes), births)
 
     Exam.objects.bulk_update([exam for exam in reflagged if exam.pk], ["flags"], 100)
     for exam in changed:

@@ -7,6 +7,7 @@ import numpy as np
 from ml.fields.norms import Norms, probability_level
 
 PATTERN_VALID_ABOVE_DB = -20.0  # below this MD too few healthy points remain to set the general height
+ROUGH_NORMAL_DB = 32.0
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -18,6 +19,11 @@ class Maps:
     general_height_db: np.ndarray  # (fields,), as are the rest
     md: np.ndarray
     psd: np.ndarray
+
+
+def rough_deviation(sensitivity_db: np.ndarray) -> np.ndarray:
+    """A stand-in for total deviation, for size V and the Octopus tables that lack norms."""
+    return sensitivity_db - ROUGH_NORMAL_DB
 
 
 def general_height(total_deviation_db: np.ndarray) -> np.ndarray:

@@ -123,7 +123,8 @@ def _has_norms(field: Field) -> bool:
 
 
 @cache
-def _analysed_xy(grid: str) -> np.ndarray:
+def analysed_xy(grid: str) -> np.ndarray:
+    """A Humphrey grid's points without the blind spot."""
     return GRIDS[grid][~blind_spot(GRIDS[grid])]
 
 
@@ -146,7 +147,7 @@ def _tested(field: Field) -> set[complex]:
 def _shared_xy(kind: Kind, fields: Sequence[Field]) -> np.ndarray:
     """Humphrey grids are fixed. An Octopus program comes in longer and shorter forms."""
     if kind.scale == "humphrey":
-        return _analysed_xy(kind.grid)
+        return analysed_xy(kind.grid)
     xy = np.array(list(set.intersection(*map(_tested, fields)))).view(float).reshape(-1, 2)
     return xy[reading_order(xy)]
 
@@ -180,6 +181,8 @@ def unmeasurable(field: Field) -> str:
 def _reason_to_leave_out(field: Field) -> str:
     if field.excluded:
         return f"Excluded by a clinician: {field.excluded}"
+    if field.withheld:
+        return field.withheld
     if field.false_positives is not None and field.false_positives > MAX_FALSE_POSITIVES + 1e-6:
         return f"False positives {100 * field.false_positives:.3g}%, above {MAX_FALSE_POSITIVES:.0%}"
     return unmeasurable(field)

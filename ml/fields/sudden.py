@@ -14,6 +14,7 @@ BRIDGED_TESTS = 2
 class SuddenDrop:
     key: int | None  # of the first field that shows it
     date: dt.date
+    since: dt.date  # the day of the field before it
     drop_db: float  # positive
     confirmed: bool  # later fields show it too
     why: str
@@ -48,5 +49,12 @@ def sudden_drop(
                 f"{label} fell by {drop:.1f} dB between {dates[visit - 1]:%d %b %Y} "
                 f"and {dates[visit]:%d %b %Y}: {advice}."
             )
-            return SuddenDrop(key=keys[visit], date=dates[visit], drop_db=drop, confirmed=confirmed, why=why)
+            return SuddenDrop(
+                key=keys[visit],
+                date=dates[visit],
+                since=dates[visit - 1],
+                drop_db=drop,
+                confirmed=confirmed,
+                why=why,
+            )
     return None

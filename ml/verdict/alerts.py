@@ -1,12 +1,12 @@
-"""Findings that should not wait for a verdict."""
+"""Signs in one series of fields that no trend shows. The verdict weighs them; the assessment names them."""
 
 from collections.abc import Sequence
-from functools import lru_cache
 
 import numpy as np
 
 from ml.exams import SECTORS
-from ml.fields.maps import general_height
+from ml.fields.maps import general_height, rough_deviation
+from ml.fields.midline import part_named, steps_in
 from ml.fields.sudden import LOOK_BACK, sudden_drop
 from ml.verdict.anatomy import FIELD_NAMES, anatomy
 from ml.verdict.course import Course
@@ -16,10 +16,6 @@ from ml.verdict.wording import count_of
 SECTOR_DROP_DB = 10.0
 FIXATION_DEGREES = 5.0
 FIXATION_LOSS_DB = -10.0
-MIDLINE_STEP_DB = 8.0
-MIDLINE_DEGREES = 6.0
-SPARED_WITHIN_DB = 5.0
-RAW_NORMAL_DB = 32.0  # stands in for the norms that size V and some Octopus tables lack
 
 
 def alerts(current: Sequence[Course], earlier: Sequence[Course]) -> tuple[Alert, ...]:
@@ -39,7 +35,8 @@ def alerts(current: Sequence[Course], earlier: Sequence[Course]) -> tuple[Alert,
 
 
 def _deviation(course: Course) -> np.ndarray:
-    return course.series.total_deviation_db - (RAW_NORMAL_DB if course.series.raw else 0)
+    series = course.series
+    return rough_deviation(series.sensitivity_db) if series.raw else series.total_deviation_db
 
 
 def _sudden_drop(course: Course, before: Course | None) -> Alert | None:
@@ -50,7 +47,14 @@ def _sudden_drop(course: Course, before: Course | None) -> Alert | None:
         across = sudden_drop("The field", tuple(f.key for f in fields), tuple(f.date for f in fields), means)
         drop = across if across and across.date >= course.series.fields[0].date else None
     if drop:
-        return Alert(kind="sudden_drop", text=drop.why, date=drop.date, key=drop.key)
+        return Alert(
+            kind="sudden_drop",
+            text=drop.why,
+            date=drop.date,
+            key=drop.key,
+            drop_db=drop.drop_db,
+            since=drop.since,
+        )
     if len(course.db) < 2:
         return None
     sectors = anatomy(course.series.xy).sectors
@@ -58,12 +62,21 @@ def _sudden_drop(course: Course, before: Course | None) -> Alert | None:
     falls = (means[:-1].min(axis=0) - means[-1]) * (sectors.sum(axis=0) > 4)
     if falls.max() < SECTOR_DROP_DB:
         return None
-    field = course.series.fields[-1]
+    before_it, field = course.series.fields[-2:]
+    sector = FIELD_NAMES[SECTORS[falls.argmax()]]
     text = (
-        f"The {FIELD_NAMES[SECTORS[falls.argmax()]]} field fell by {falls.max():.0f} dB on "
+        f"The {sector} field fell by {falls.max():.0f} dB on "
         f"{field.date:%d %b %Y}: repeat the test and look for a cause."
     )
-    return Alert(kind="sudden_drop", text=text, date=field.date, key=field.key)
+    return Alert(
+        kind="sudden_drop",
+        text=text,
+        date=field.date,
+        key=field.key,
+        drop_db=float(falls.max()),
+        since=before_it.date,
+        sector=sector,
+    )
 
 
 def _near_fixation(course: Course) -> Alert | None:
@@ -76,55 +89,23 @@ def _near_fixation(course: Course) -> Alert | None:
     now = lost[-1] | ((pattern <= 0.6 * FIXATION_LOSS_DB).all(axis=0) & (len(deviation) > 1))
     if (count := int(now.sum())) < needed:
         return None
-    new = len(deviation) > 1 and (now & (deviation[0, central] > 0.4 * FIXATION_LOSS_DB)).sum() >= needed
+    lately = deviation[-1 - 2 * LOOK_BACK : -1, central][:LOOK_BACK]  # the oldest of the last few
+    new = len(lately) > 0 and int((now & (lately.mean(axis=0) > 0.4 * FIXATION_LOSS_DB)).sum()) >= needed
     field = course.series.fields[-1]
     text = (
         f"{'New loss' if new else 'Loss'} near fixation: {count_of(count, 'point')} within 5°, "
         f"down by up to {-deviation[-1, central].min():.0f} dB."
     )
-    if course.series.kind.grid == "24-2":
-        text += " A 10-2 field shows it better."
-    return Alert(kind="near_fixation", text=text, date=field.date, key=field.key)
-
-
-@lru_cache(maxsize=64)
-def _mirrored_pairs(points: bytes) -> np.ndarray:
-    """(pairs, 2): each temporal point and the nasal one at its mirror image."""
-    xy = np.frombuffer(points).reshape(-1, 2)
-    mirrored = np.abs(xy[:, None] * (-1, 1) - xy).max(axis=2) < 0.5
-    return np.argwhere(mirrored & (xy[:, 0] > 0)[:, None])
+    return Alert(kind="near_fixation", text=text, date=field.date, key=field.key, new=new)
 
 
 def _vertical_midline(course: Course) -> Alert | None:
-    """A step along most of the midline in one half of the field, with the same side worse further out."""
-    xy = course.series.xy
-    temporal, nasal = _mirrored_pairs(xy.tobytes()).T
-    deviation = _deviation(course)[-1]
-    step = deviation[nasal] - deviation[temporal]
-    if not step.size or np.abs(step).max() < MIDLINE_STEP_DB:
-        return None
-    x, y = xy[temporal].T
-    beside = x <= min(MIDLINE_DEGREES, 2 * x.min() + 1)
-    if course.series.kind.scale == "octopus":
-        beside = x <= np.maximum(MIDLINE_DEGREES, np.abs(y) / 2)
-    for side, sign in (("temporal", 1), ("nasal", -1)):
-        halves = [
-            name
-            for name, half in (("upper", y > 0), ("lower", y < 0))
-            if (edge := sign * step[half & beside]).size >= 3
-            and np.mean(edge >= MIDLINE_STEP_DB) >= 0.75
-            and np.median(sign * step[half]) >= MIDLINE_STEP_DB
-        ]
-        if side == "nasal" and len(halves) == 1:  # an arcuate defect also fades out towards the blind spot
-            spared = deviation[temporal][beside & ((y > 0) == (halves[0] == "upper"))]
-            if np.median(spared) < general_height(deviation) - SPARED_WITHIN_DB:
-                continue
-        if halves:
-            field = course.series.fields[-1]
-            part = f"{side} half" if len(halves) == 2 else f"{halves[0]} {side} quadrant"
+    field = course.series.fields[-1]
+    for step in steps_in(course.series.xy, _deviation(course)[-1], field.scale):
+        if step.clear_halves:
             text = (
-                f"Loss in the {part} respects the vertical midline, which may be neurological: "
-                "compare with the other eye."
+                f"Loss in the {part_named(step.clear_halves, step.side)} respects the vertical midline, "
+                "which may be neurological: compare with the other eye."
             )
             return Alert(kind="vertical_midline", text=text, date=field.date, key=field.key)
     return None

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from ml.exams import EyeRecord, Field
 from ml.fields.analysis import VERSION as FIELDS_VERSION
 from ml.fields.analysis import FieldAnalysis, analyse_split
+from ml.fields.doubts import withhold_doubtful
 from ml.fields.events import Events, event_analysis
 from ml.fields.forecast import Forecast, forecast
 from ml.fields.indices import FieldResult
@@ -51,6 +52,7 @@ class EyeAnalysis:
 
 def analyse_eye(record: EyeRecord, norms: Norms | None = None) -> EyeAnalysis:
     """Analyse an eye's fields and scans, and give its verdict. `norms` replaces the shipped 24-2 model."""
+    record = withhold_doubtful(record)
     split = split_series(record, norms)
     fields = analyse_split(split, norms)
     courses = [course_of(*pair) for pair in zip(split.series, fields.series, strict=True)]

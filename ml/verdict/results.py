@@ -54,6 +54,11 @@ class Alert:
     text: str
     date: dt.date
     key: int | None = None  # the exam that shows it
+    # Of a sudden drop: its size, the day of the field before it, and its sector unless the whole field fell.
+    drop_db: float = 0.0
+    since: dt.date | None = None
+    sector: str = ""  # "upper arcuate"
+    new: bool = False  # loss near fixation that the fields before did not show
 
 
 @dataclass(frozen=True, kw_only=True)

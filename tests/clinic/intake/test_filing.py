@@ -7,11 +7,11 @@ import pytest
 
 from clinic.demo.samples import opv
 from clinic.readers.contents import Richness
-from clinic.records import flags
 from clinic.records.filing import Filing, file_exams
 from clinic.records.loading import value_of
 from clinic.records.models import Exam
 from ml.exams import Printed, RnflScan
+from ml.fields import doubts
 from ml.oct.sectors import angles, profile_means
 from tests.clinic.intake.exports import ANA, dicom, exams, fields, report, send, snapshot, table
 
@@ -89,7 +89,7 @@ def test_a_blind_spot_on_the_wrong_side_is_flagged(patient_with):
     [field] = fields(course="healthy")
     db = np.where((field.xy == (-15, -3)).all(axis=1), 0.0, np.full(54, 29.0))
     patient_with([replace(field, db=db), replace(field, eye="OS")])
-    assert {exam.eye.side: exam.flags for exam in Exam.objects.all()} == {"OD": [flags.OTHER_EYE], "OS": []}
+    assert {exam.eye.side: exam.flags for exam in Exam.objects.all()} == {"OD": [doubts.OTHER_EYE], "OS": []}
 
 
 @pytest.mark.parametrize("order", [1, -1])
@@ -98,4 +98,4 @@ def test_a_field_unlike_the_eyes_history_is_flagged_whichever_came_first(patient
     eye = patient_with().eyes.get(side="OD")
     for field in series[::order]:
         file_exams([Filing(eye.pk, field)])
-    assert [exam.flags for exam in eye.exams.all()] == [[], [], [], [flags.UNLIKE]]
+    assert [exam.flags for exam in eye.exams.all()] == [[], [], [], [doubts.UNLIKE]]

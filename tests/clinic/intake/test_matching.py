@@ -5,9 +5,10 @@ import pytest
 
 from clinic.intake import decisions, names, outcomes, waiting
 from clinic.readers.contents import Identity
-from clinic.records import corrections, flags, merging
+from clinic.records import corrections, merging
 from clinic.records.corrections import Cannot
 from clinic.records.models import Exam, Patient
+from ml.fields import doubts
 from tests.clinic.intake.exports import (
     ANA,
     BEN,
@@ -234,4 +235,4 @@ def test_a_tables_single_name_column_is_a_check(name, state):
 )
 def test_a_row_under_a_mistyped_id_is_flagged_by_its_age(ages, doubted):
     send(table(("1", [replace(field, age=age) for field, age in zip(fields(4), ages, strict=True)])))
-    assert [e.stated_age for e in Exam.objects.all() if flags.OTHER_AGE in e.flags] == doubted
+    assert [e.stated_age for e in Exam.objects.all() if doubts.OTHER_AGE in e.flags] == doubted

@@ -19,8 +19,8 @@ from clinic.readers.contents import AmbiguousDates, Identity, Reading, Refused
 from clinic.readers.detect import read
 from clinic.readers.exam_table import write_exam_table
 from clinic.readers.listing import describe
-from clinic.readers.perimetry import looks_like_other_eye
 from clinic.readers.redact import redact
+from ml.fields.doubts import looks_like_other_eye
 from tests.clinic.readers import made
 from tests.clinic.readers.made import WHO, edited
 

@@ -1,0 +1,117 @@
+"""Stored rows as the `PatientRecord` that the assessment reads."""
+
+from collections import defaultdict
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any
+
+from django.db.models import Prefetch
+from django.utils import timezone
+
+from clinic.analysis import progression, results
+from clinic.assessment import stored
+from clinic.jobs.models import Job
+from clinic.records.loading import value_of
+from clinic.records.models import Eye, Patient, Source
+from ml.assessment.record import Decision, EyeHistory, Measured, PatientRecord, SignOff, Treatment
+from ml.exams import ANALYSED_KINDS, Side
+from ml.verdict.analysis import EyeAnalysis
+
+
+@dataclass(frozen=True)
+class Gathered:
+    """A patient's record, with the state of the rows that it was read from."""
+
+    patient: Patient
+    record: PatientRecord
+    revisions: dict[Side, int]
+    sign_off_number: int
+    results: list[int]
+
+
+def _transcribed(eye: Eye) -> frozenset[int]:
+    """The eye's documents whose file has also given it a field or a scan."""
+    if not any(exam.kind == "document" for exam in eye.exams.all()):
+        return frozenset()
+    sources = Source.objects.filter(exam__eye=eye)
+    read = sources.filter(exam__kind__in=ANALYSED_KINDS).values("original")
+    return frozenset(sources.filter(exam__kind="document", original__in=read).values_list("exam", flat=True))
+
+
+def _history(eye: Eye, analysis: EyeAnalysis | None) -> EyeHistory:
+    measured = defaultdict(list)
+    for measurement in eye.measurements.all():
+        measured[measurement.kind].append(Measured(measurement.date, measurement.value))
+    return EyeHistory(
+        side=eye.side,
+        exams=tuple(map(value_of, eye.exams.all())),
+        pressures=tuple(measured["pressure"]),
+        acuities=tuple(measured["acuity"]),
+        treatments=tuple(Treatment(t.kind, t.name, t.date, t.reviewed) for t in eye.treatments.all()),
+        baselines=tuple(baseline.date for baseline in eye.baselines.all()),
+        target_pressure=eye.target_pressure,
+        diagnosis=eye.diagnosis,
+        other_disease=eye.other_disease,
+        transcribed=_transcribed(eye),
+        analysis=analysis,
+    )
+
+
+def _sign_off(row: Any, revisions: dict[Side, int]) -> SignOff:
+    """From a row of `clinic.review`, a part above this one."""
+    decisions = row.decisions.all()
+    return SignOff(
+        date=timezone.localdate(row.at),
+        by=row.by_name,
+        decisions={
+            decision.side: Decision(
+                verdict=decision.verdict or None,
+                judged=decision.judged or None,
+                exams=frozenset(decision.exams),
+                edited_since=decision.revision != revisions[decision.side],
+            )
+            for decision in decisions
+        },
+        findings=frozenset(shown for decision in decisions for shown in decision.warnings),
+        recall=row.recall,
+        discharged=row.discharged,
+    )
+
+
+def _without_pages() -> Prefetch:
+    model: Any = Patient._meta.get_field("sign_offs").related_model
+    return Prefetch("sign_offs", model.objects.defer("page").order_by("pk").prefetch_related("decisions"))
+
+
+def gather(patient_ids: Collection[int]) -> list[Gathered]:
+    """Those of the patients who can be assessed now: each eye's analysis is current, needless or failed."""
+    related = ("eyes__exams", "eyes__measurements", "eyes__treatments", "eyes__baselines", _without_pages())
+    patients = list(stored.assessable().filter(pk__in=patient_ids).prefetch_related(*related))
+    current = results.current(progression.KIND).filter(eye__patient__in=patients)
+    analyses = {(result.eye_id, result.revision): result for result in current}
+    failures = Job.objects.filter(kind=progression.KIND, status=Job.Status.FAILED, eye__patient__in=patients)
+    failed = set(failures.values_list("eye", flat=True))
+
+    found = []
+    for patient in patients:
+        eyes = {eye.side: eye for eye in patient.eyes.all()}
+        own = {side: analyses.get((eye.pk, eye.revision)) for side, eye in eyes.items()}
+        if any(
+            not own[side] and eye.pk not in failed and any(e.kind in ANALYSED_KINDS for e in eye.exams.all())
+            for side, eye in eyes.items()
+        ):
+            continue
+        histories = {
+            side: _history(eyes[side], results.value_of(result, EyeAnalysis) if result else None)
+            for side, result in own.items()
+        }
+        revisions, signed = {side: eye.revision for side, eye in eyes.items()}, list(patient.sign_offs.all())
+        record = PatientRecord(
+            right=histories["OD"],
+            left=histories["OS"],
+            sex=patient.sex,
+            sign_offs=tuple(_sign_off(row, revisions) for row in signed),
+        )
+        read = sorted(result.pk for result in own.values() if result)
+        found.append(Gathered(patient, record, revisions, signed[-1].pk if signed else 0, read))
+    return found

@@ -1,0 +1,169 @@
+"""When each test is next due, and so when the patient should next be seen."""
+
+import datetime as dt
+from collections.abc import Sequence
+from dataclasses import replace
+
+from ml.assessment.chart import Chart
+from ml.assessment.protocol import GROUPS, Intervals, Protocol
+from ml.assessment.results import EYE_NAMES, Due, EyeAssessment, Finding, Recall
+from ml.exams import DAYS_A_YEAR, years_between
+from ml.verdict.results import State
+
+NEW_GLAUCOMA_YEARS, NEW_GLAUCOMA_FIELDS = 2, 6  # enough to show a loss of 2 dB a year (Chauhan et al. 2008)
+FRESH_DAYS, GRACE_DAYS = (
+    550,
+    90,
+)  # tests reassure for the longer of the first and their interval plus the second
+GIVEN_UP_DAYS = 365  # overdue, by the patient's newest item
+SAME_VISIT_DAYS = 45
+TEST_NAMES = {"field": "Field", "oct": "OCT", "pressure": "Pressure"}
+OFF_TARGET = (
+    "pressure_very_high",
+    "pressure_high",
+    "above_target",
+    "pressure_rise",
+    "pressure_spike",
+    "hypotony",
+)
+TO_CONFIRM = ("sudden_drop", "unexpected_loss", "oct_drop")
+TO_REPEAT = ("unusable_test", "other_eye", "supranormal", "rim_artefact", "cloverleaf")
+AS_IF_SUSPECT = ("worsened_before_baseline", "new_central_loss", "acuity_fall", "conversion", *TO_CONFIRM)
+REASONS: dict[str, str] = {
+    "no_change": "no change",
+    "too_early": "no change shown so far",
+    "suspect": "a loss to confirm or clear",
+    "progressing": "progressing",
+}
+
+Wait = tuple[int, str]  # months, and why
+
+
+def months_after(date: dt.date, months: float) -> dt.date:
+    return date + dt.timedelta(round(months * DAYS_A_YEAR / 12))
+
+
+def _group(chart: Chart) -> str:
+    if chart.diagnosis != "glaucoma":
+        return chart.diagnosis
+    return chart.stage if chart.stage in ("moderate", "severe") else "early"
+
+
+def _routine(chart: Chart, state: State | None, found: Sequence[Finding], protocol: Protocol) -> Wait:
+    """By diagnosis, stage and verdict."""
+    state = state or "too_early"
+    if state != "progressing" and any(finding.code in AS_IF_SUSPECT for finding in found):
+        state = "suspect"
+    group = _group(chart)
+    name = (
+        GROUPS[group]
+        if chart.stated_diagnosis
+        else f"No diagnosis stated; recalled as {GROUPS[group].lower()}"
+    )
+    waits = [(getattr(protocol.recall[group], state), f"{name}: {REASONS[state]}.")]
+    if chart.diagnosis == "glaucoma" and chart.exams and chart.as_of:
+        new = years_between(chart.exams[0].date, chart.as_of) < NEW_GLAUCOMA_YEARS
+        if new and len({test.field.date for test in chart.usable}) < NEW_GLAUCOMA_FIELDS:
+            waits.append(
+                (protocol.new_glaucoma_months, "New glaucoma: six fields in two years show its rate.")
+            )
+    return min(waits)
+
+
+def _off_target(state: State | None, intervals: Intervals, protocol: Protocol) -> Wait:
+    if state in ("progressing", "suspect"):
+        months = min(protocol.worsening_off_target_months, intervals.off_target)
+        return months, "The eye may be worsening, and its pressure is not controlled."
+    return intervals.off_target, "The pressure is not controlled."
+
+
+def _repeats(chart: Chart, found: Sequence[Finding], protocol: Protocol) -> list[Due]:
+    """For a test that shows a sudden loss or could not be trusted, and that no later one has followed."""
+    newest = {exam.kind: exam.date for exam in chart.exams}
+    kinds = {exam.key: exam.kind for exam in chart.exams}
+    due = []
+    for finding in found:
+        if finding.code in TO_CONFIRM + TO_REPEAT and finding.tests and finding.date:
+            key = finding.tests[0]
+            if finding.date == newest[kinds[key]]:
+                why = "To confirm the loss." if finding.code in TO_CONFIRM else "To repeat a doubtful test."
+                date = months_after(finding.date, protocol.repeat_months)
+                due.append(Due(test="field" if kinds[key] == "field" else "oct", date=date, why=why))
+    return due
+
+
+def tests_due(
+    chart: Chart, state: State | None, found: Sequence[Finding], protocol: Protocol
+) -> tuple[Due, ...]:
+    """The soonest date for each kind of test. `found` holds this eye's findings and those of both."""
+    if chart.as_of is None:
+        return ()
+    months, why = _routine(chart, state, found, protocol)
+    counted = chart.verdict.evidence if chart.verdict else ()
+    scanned = max((evidence.newest for evidence in counted if not evidence.of_vision), default=None)
+    due = _repeats(chart, found, protocol)
+    repeated = {one.test for one in due}
+    if chart.usable and "field" not in repeated:
+        due.append(Due(test="field", date=months_after(chart.usable[-1].field.date, months), why=why))
+    elif not (chart.blind or "field" in repeated):
+        first = months_after(chart.as_of, min(months, protocol.new_glaucoma_months))
+        due.append(Due(test="field", date=first, why="A first field is needed."))
+    if scanned and "oct" not in repeated and not chart.blind and chart.is_recent(scanned):
+        wait = months if state in ("progressing", "suspect") else max(months, protocol.oct_months)
+        due.append(Due(test="oct", date=months_after(scanned, wait), why=why))
+    due.append(Due(test="pressure", date=months_after(chart.as_of, months), why=why))
+
+    if any(finding.code in OFF_TARGET and finding.level != "note" for finding in found):
+        intervals, measured = protocol.recall[_group(chart)], chart.pressures[-1].date
+        wait, reason = _off_target(state, intervals, protocol)
+        due.append(Due(test="pressure", date=months_after(measured, wait), why=reason))
+        if not chart.blind:
+            due.append(Due(test="field", date=months_after(chart.as_of, intervals.off_target), why=reason))
+    if not chart.blind and (urgent := [finding for finding in found if finding.level == "urgent"]):
+        date = months_after(chart.as_of, protocol.repeat_months)
+        due.append(Due(test="field", date=date, why=f"{urgent[0].title}."))
+    soonest: dict[str, Due] = {one.test: one for one in sorted(due, key=lambda one: one.date, reverse=True)}
+    return tuple(soonest[test] for test in TEST_NAMES if test in soonest)
+
+
+def stale_on(newest_test: dt.date | None, chart: Chart, protocol: Protocol) -> dt.date | None:
+    """The day from which the eye's tests are too old to reassure."""
+    if newest_test is None:
+        return None
+    planned = months_after(newest_test, protocol.recall[_group(chart)].no_change) + dt.timedelta(GRACE_DAYS)
+    return max(planned, newest_test + dt.timedelta(FRESH_DAYS))
+
+
+def _listed(eyes: Sequence[EyeAssessment], date: dt.date) -> tuple[str, ...]:
+    """The tests to do at a visit on that date, with those that would fall due just after it."""
+    by = date + dt.timedelta(SAME_VISIT_DAYS)
+    names = []
+    for test, name in TEST_NAMES.items():
+        sides = [eye.side for eye in eyes if any(due.test == test and due.date <= by for due in eye.due)]
+        if test == "pressure":
+            names.append(name)  # every visit has it
+        elif sides:
+            names.append(f"{name}, {'both eyes' if len(sides) == 2 else EYE_NAMES[sides[0]].lower()}")
+    return tuple(names)
+
+
+def suggested(
+    eyes: Sequence[EyeAssessment], found: Sequence[Finding], as_of: dt.date | None
+) -> Recall | None:
+    """The next visit by the protocol: at once for an urgent finding that nobody has signed off."""
+    if as_of is None:
+        return None
+    due = [(one, eye) for eye in eyes for one in eye.due]
+    # An eye or a test that the clinic has given up must not keep the patient overdue for ever.
+    live = [pair for pair in due if (as_of - pair[0].date).days <= GIVEN_UP_DAYS]
+    first, eye = min(live or due, key=lambda pair: pair[0].date)
+    alike = {other.side for one, other in due if (one.date, one.why) == (first.date, first.why)}
+    date, why = first.date, first.why if len(alike) == 2 else f"{EYE_NAMES[eye.side]}. {first.why}"
+    if urgent := next((f for f in found if f.level == "urgent" and not f.seen), None):
+        date, why = as_of, f"At once. {urgent.eyes}: {urgent.title[0].lower()}{urgent.title[1:]}."
+    return Recall(date=date, tests=_listed(eyes, date), why=why)
+
+
+def as_signed(recall: Recall, eyes: Sequence[EyeAssessment], date: dt.date) -> Recall:
+    """The recall on the date that a clinician chose."""
+    return replace(recall, date=date, tests=_listed(eyes, date), why="Set at sign-off.", by_clinician=True)

@@ -1,0 +1,69 @@
+"""Acuity, and an eye that is blind. A day counts by its best acuity."""
+
+from ml import acuity
+from ml.assessment.chart import Chart, day
+from ml.assessment.protocol import Protocol
+from ml.assessment.record import Measured
+from ml.assessment.results import Acuity, Finding
+
+LOOK_BACK_DAYS = 1100
+NEW_WITHIN_DAYS = 180
+REDUCED_LOGMAR, POOR_LOGMAR = 0.5, 1.0  # about 6/18 and 6/60
+ROUNDING = 0.005
+
+
+def newest(chart: Chart) -> Acuity | None:
+    if not chart.acuities:
+        return None
+    reading = chart.acuities[-1]
+    return Acuity(logmar=reading.value, date=reading.date, text=acuity.text(reading.value))
+
+
+def _earlier_best(readings: list[Measured]) -> float | None:
+    """What the eye could read before the newest reading. Among many, the best alone may be a fluke."""
+    *earlier, now = readings
+    lately = [r.value for r in earlier[:-1] if (now.date - r.date).days <= LOOK_BACK_DAYS]
+    values = sorted(lately + [reading.value for reading in earlier[-1:]])
+    return values[1 if len(values) > 2 else 0] if values else None
+
+
+def _fall(chart: Chart, protocol: Protocol) -> Finding | None:
+    readings, now = chart.acuities, chart.acuities[-1]
+    best = _earlier_best(readings)
+    if best is None:
+        return None
+    lately = [r.value for r in readings[:-1] if (now.date - r.date).days <= NEW_WITHIN_DAYS]
+    new_fall = now.value - min([readings[-2].value, *lately]) + ROUNDING
+    lost_light = now.value >= acuity.OFF_CHART["NPL"] > readings[-2].value
+    urgent = new_fall >= protocol.urgent_acuity_fall or lost_light
+    if urgent:
+        best = min(best, readings[-2].value, *lately)
+    elif now.value - best + ROUNDING < protocol.acuity_fall:
+        return None
+    urgent = urgent and chart.is_recent(now.date)
+    return chart.finding(
+        "acuity_fall",
+        "urgent" if urgent else "review",
+        f"Acuity fell to {acuity.text(now.value)}",
+        f"Acuity fell from {acuity.text(best)} to {acuity.text(now.value)} by {day(now.date)}.",
+        "Examine the eye today to find the cause."
+        if urgent
+        else "Check it with a pinhole, and examine the lens, the macula and the central field.",
+        date=now.date,
+        mark=now.value,
+    )
+
+
+def findings(chart: Chart, protocol: Protocol) -> list[Finding]:
+    found = [fall] if chart.acuities and (fall := _fall(chart, protocol)) else []
+    now = newest(chart)
+    if chart.blind:
+        by_acuity = now and now.logmar >= acuity.OFF_CHART["HM"]
+        text = f"Acuity is {now.text}." if now and by_acuity else "Almost nothing of the field is seen."
+        action = "Keep the eye comfortable, protect the other, and offer low-vision support."
+        found.append(chart.finding("blind", "watch", "Little or no sight", text, action))
+    elif now and not found and now.logmar >= (POOR_LOGMAR if chart.history.other_disease else REDUCED_LOGMAR):
+        text = f"Acuity was {now.text} on {day(now.date)}, which can hide or mimic loss in the field."
+        action = "Make sure that the cause is known and recorded."
+        found.append(chart.finding("poor_acuity", "watch", "Poor acuity", text, action, mark=now.logmar))
+    return found

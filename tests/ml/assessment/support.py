@@ -1,0 +1,20 @@
+from ml.assessment.patient import USUAL, analysed, assess
+from ml.assessment.today import on_day
+from tests.hazards import TODAY
+
+
+def assessed(record, protocol=USUAL):
+    """As it stands today, without the prognosis."""
+    return on_day(assess(analysed(record), protocol, with_prognosis=False), TODAY)
+
+
+def codes(assessment, side=None):
+    return [finding.code for finding in (assessment.findings_of(side) if side else assessment.findings)]
+
+
+def levels(assessment):
+    return {finding.code: finding.level for finding in reversed(assessment.findings)}
+
+
+def finding(assessment, code):
+    return next(finding for finding in assessment.findings if finding.code == code)
