@@ -3,8 +3,10 @@
 import json
 import os
 import secrets
+import stat
 import sys
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NoReturn
 from urllib.parse import urlsplit
@@ -12,6 +14,7 @@ from urllib.parse import urlsplit
 import environ
 from filelock import FileLock
 
+_OTHERS_ACCESS = stat.S_IRWXG | stat.S_IRWXO
 DEMO = os.environ.get("ARCUATE_DEMO") == "1"
 
 
@@ -35,6 +38,20 @@ def number(name: str, default: int, least: int = 1) -> int:
     return int(value)
 
 
+def _keep_private(folder: Path) -> None:
+    """Close a home that was made beforehand to the machine's other users."""
+    status = folder.stat()
+    if sys.platform == "win32" or not status.st_mode & _OTHERS_ACCESS:
+        return
+    if status.st_uid == os.geteuid() and not status.st_mode & stat.S_ISVTX:
+        return folder.chmod(stat.S_IMODE(status.st_mode) & ~_OTHERS_ACCESS)
+    # The folder is someone else's or shared, as a mounted volume may be, so what is in it is closed instead.
+    os.umask(_OTHERS_ACCESS)
+    for path in (*folder.glob("*.sqlite3*"), *folder.glob("files"), *folder.glob("backups")):
+        with suppress(FileNotFoundError, PermissionError):
+            path.chmod(stat.S_IMODE(path.stat().st_mode) & ~_OTHERS_ACCESS)
+
+
 def home() -> Path:
     base = Path(text("ARCUATE_HOME", "~/.arcuate")).expanduser().resolve()
     folder = base / "demo" if DEMO else base
@@ -43,6 +60,7 @@ def home() -> Path:
         folder.mkdir(mode=0o700, exist_ok=True)
         if not os.access(folder, os.W_OK):
             raise PermissionError(0, "Permission denied")
+        _keep_private(folder)
     except OSError as error:
         refuse("ARCUATE_HOME", f"must be a folder that this user can write to ({folder}: {error.strerror}).")
     return folder

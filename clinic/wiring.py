@@ -10,7 +10,7 @@ from typing import Any
 
 from django.db.models import Model
 
-from clinic.accounts.models import User
+from clinic.accounts.models import Clinic, User
 from clinic.analysis import computing, progression, registry, scoring
 from clinic.analysis.results import ResultKind
 from clinic.api import tokens
@@ -23,6 +23,7 @@ from clinic.jobs import broker, periodic
 from clinic.jobs.models import Job
 from clinic.jobs.queueing import JobKind
 from clinic.operations import upkeep
+from clinic.records import signal_limit
 from clinic.records.models import Baseline, Identifier, Measurement, Patient, Treatment, Version
 from clinic.reports import research_jobs, sending
 from clinic.reports.models import Delivery, ResearchExport
@@ -123,8 +124,11 @@ FOLLOW_A_MERGE: Sequence[tuple[type[Model], str]] = (
     (Delivery, "patient"),
 )
 
-# What must end with a reset password, since the old one may have been stolen.
-AFTER_PASSWORD_RESET: Sequence[Callable[[User], None]] = (tokens.revoke_all,)
+# What must end with a reset password, a lost phone or a person's leaving. Each is given who ended it too.
+WHEN_ACCESS_ENDS: Sequence[Callable[[User, User | None], None]] = (tokens.revoke_all,)
+
+# The clinic's settings have changed. Each is given the settings as they were before.
+AFTER_SETTINGS_CHANGE: Sequence[Callable[[Clinic], None]] = (signal_limit.on_settings_change,)
 
 # How a grader is shown each kind of test, without any analysis.
 BLINDED_VIEWS = {"picture": blinded.pictures, "rnfl": blinded.scans, "field": blinded.fields}

@@ -5,11 +5,12 @@ from django import forms
 from django.conf import settings
 from django.contrib import admin
 from django.contrib.auth.admin import UserAdmin
-from django.contrib.auth.forms import AdminPasswordChangeForm, UserChangeForm, UserCreationForm
+from django.contrib.auth.forms import UserChangeForm, UserCreationForm
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.utils import timezone
+from django.utils.module_loading import import_string
 from django_otp import user_has_device
 
 from clinic.accounts import audit, recovery
@@ -18,12 +19,6 @@ from clinic.accounts.models import Clinic, User
 from clinic.accounts.roles import person_of
 
 ROLES: Any = ("Roles", {"fields": ["is_clinician", "is_technician", "is_superuser"]})
-
-
-class TemporaryPasswordForm(AdminPasswordChangeForm):
-    def save(self, commit: bool = True) -> User:
-        recovery.mark_reset(self.user)
-        return super().save(commit)
 
 
 class PersonForm(UserChangeForm):
@@ -36,7 +31,7 @@ class PersonForm(UserChangeForm):
 
 @admin.register(User)
 class PersonAdmin(UserAdmin):
-    form, add_form, change_password_form = PersonForm, UserCreationForm, TemporaryPasswordForm
+    form, add_form = PersonForm, UserCreationForm
     list_display = ["username", "__str__", "roles", "second_factor", "locked", "is_active", "last_login"]
     list_filter = ["is_clinician", "is_technician", "is_active"]
     fieldsets = [
@@ -66,9 +61,14 @@ class PersonAdmin(UserAdmin):
     def save_model(self, request: HttpRequest, obj: User, form: Any, change: bool) -> None:
         obj.is_staff = obj.is_superuser
         obj.save()
+        # Ticking it again ends access too, in case it was cleared some other way.
+        if change and "is_active" in form.changed_data:
+            recovery.end_access(obj, person_of(request))
 
     def log_change(self, request: HttpRequest, obj: User, message: Any) -> Any:
         if request.resolver_match and request.resolver_match.url_name == "auth_user_password_change":
+            recovery.mark_reset(obj, person_of(request))
+            obj.save(update_fields=["must_change_password"])
             audit.record(person_of(request), "changed", "password reset", person=obj.pk)
             recovery.unlock(obj, person_of(request))
         return super().log_change(request, obj, message)
@@ -97,7 +97,10 @@ class PersonAdmin(UserAdmin):
     def remove_second_factor(self, request: HttpRequest, people: QuerySet) -> None:
         for person in people:
             recovery.remove_second_factor(person, person_of(request))
-        self.message_user(request, "They can now sign in with their password and set up a new one.")
+        self.message_user(
+            request,
+            "They are signed out everywhere, and can sign in with their password to set up a new one.",
+        )
 
 
 @admin.register(Clinic)
@@ -112,6 +115,12 @@ class ClinicAdmin(admin.ModelAdmin):
 
     def has_delete_permission(self, request: HttpRequest, obj: Clinic | None = None) -> bool:
         return False
+
+    def save_model(self, request: HttpRequest, obj: Clinic, form: Any, change: bool) -> None:
+        before = Clinic.get()
+        obj.save()
+        for react in import_string("clinic.wiring.AFTER_SETTINGS_CHANGE"):
+            react(before)
 
     def changelist_view(self, request: HttpRequest, extra_context: object = None) -> HttpResponse:
         """There is one row, so the list leads straight to it."""

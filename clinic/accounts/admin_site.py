@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from auditlog.context import set_actor
 from django.contrib import admin
 from django.contrib.auth.views import redirect_to_login
 from django.http import HttpRequest, HttpResponse
@@ -27,14 +26,7 @@ class Site(admin.AdminSite):
         return has_role(request.user, [ADMIN])
 
     def admin_view(self, view: Any, cacheable: bool = False) -> Any:
-        inner = super().admin_view(view, cacheable)
-
-        @allow(ADMIN)
-        def with_actor(request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
-            with set_actor(request.user, request.META.get("REMOTE_ADDR")):
-                return inner(request, *args, **kwargs)
-
-        return with_actor
+        return allow(ADMIN)(super().admin_view(view, cacheable))
 
     def login(self, request: HttpRequest, extra_context: object = None) -> HttpResponse:
         return redirect_to_login("/admin/")

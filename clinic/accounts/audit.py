@@ -4,17 +4,22 @@ import datetime as dt
 from collections.abc import Iterable
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, get_args
 from uuid import UUID
 
 from auditlog.models import LogEntry
 from django.contrib.contenttypes.models import ContentType
 from django.db import connection
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from clinic.accounts.models import User
 
 Action = Literal["saw", "changed", "exported", "signed in", "signed out", "was refused"]
+ACTIONS = get_args(Action)
+LISTED = (
+    "patients"  # a look at several has this in place of a key, and their keys in its data under this name
+)
 TABLE = LogEntry._meta.db_table
 
 
@@ -30,19 +35,18 @@ origin: ContextVar[Origin | None] = ContextVar("origin", default=None)
 def record(
     actor: User | None, action: Action, what: str, patients: Iterable[UUID] = (), **detail: object
 ) -> None:
-    """Write a row for each patient's key, or one for no patient. No actor means a command or a receiver."""
+    """Write a row for each patient's key, or one for no patient. A look at a list of patients is one row.
+
+    No actor means a command, a worker or a receiver.
+    """
     keys = {str(key) for key in patients} or {""}
-    data = {"action": action, **detail}
+    data: dict[str, object] = {"action": action, **detail}
     source = origin.get() or Origin()
     if source.polling and action == "saw":
         # A page that refreshes itself is one look. Anyone can send the header, so the first counts.
-        recent = LogEntry.objects.filter(
-            object_pk__in=keys,
-            actor=actor,
-            changes_text=what,
-            timestamp__gt=timezone.now() - dt.timedelta(hours=1),
-        )
-        keys -= {key for key, seen in recent.values_list("object_pk", "additional_data") if seen == data}
+        keys -= _seen_lately(actor, what, keys, data)
+    if action == "saw" and len(keys) > 1:
+        keys, data = {LISTED}, data | {LISTED: sorted(keys)}
     kind = ContentType.objects.get_by_natural_key("records", "patient")
     LogEntry.objects.bulk_create(
         LogEntry(
@@ -57,6 +61,33 @@ def record(
         )
         for key in keys
     )
+
+
+def _seen_lately(actor: User | None, what: str, keys: set[str], data: dict[str, object]) -> set[str]:
+    since = timezone.now() - dt.timedelta(hours=1)
+    recent = LogEntry.objects.filter(
+        object_pk__in=[*keys, LISTED], actor=actor, changes_text=what, timestamp__gt=since
+    )
+    seen = set()
+    for key, facts in recent.values_list("object_pk", "additional_data"):
+        listed = facts.pop(LISTED, [key])
+        if facts == data:
+            seen.update(listed)
+    return seen
+
+
+def keys_in(entry: LogEntry) -> list[str]:
+    """The keys of the patients whom a row that `record` wrote is about."""
+    return entry.additional_data.get(LISTED) or list(filter(None, [entry.object_pk]))
+
+
+def about(patients: Iterable[UUID]) -> QuerySet[LogEntry]:
+    """Every row about any of these patients, the looks at lists that showed them included."""
+    keys = [str(key) for key in patients]
+    listed = Q()
+    for key in keys:
+        listed |= Q(**{f"additional_data__{LISTED}__icontains": key})
+    return LogEntry.objects.filter(object_pk__in=[*keys, LISTED]).filter(Q(object_pk__in=keys) | listed)
 
 
 def seal() -> None:

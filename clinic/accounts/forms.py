@@ -54,6 +54,11 @@ class ClinicForm(Plain, forms.ModelForm):
         fields = ["name", "time_zone", "date_order", "second_factor_required"]
         labels = {"name": "Clinic's name"}
 
+    def clean_least_signal_strength(self) -> int:
+        """Emptied, it goes back to the usual limit."""
+        least = self.cleaned_data["least_signal_strength"]
+        return Clinic().least_signal_strength if least is None else least
+
 
 class FirstAdminForm(Plain, auth_forms.UserCreationForm):
     password1, password2 = auth_forms.SetPasswordMixin.create_password_fields("Password", "Password again")

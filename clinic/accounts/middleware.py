@@ -3,8 +3,10 @@
 import ipaddress
 import time
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
+from auditlog.context import set_actor
 from django.conf import settings
 from django.contrib import auth, messages
 from django.contrib.auth.views import redirect_to_login
@@ -15,7 +17,7 @@ from django_otp import user_has_device
 
 from clinic.accounts import audit
 from clinic.accounts.models import Clinic
-from clinic.accounts.roles import ClinicRequest, person_of
+from clinic.accounts.roles import EVERY_ROLE, ClinicRequest, has_role, person_of
 
 Handler = Callable[[HttpRequest], HttpResponse]
 
@@ -71,14 +73,29 @@ def gave_code(request: HttpRequest) -> bool:
     return getattr(request.user, "otp_device", None) is not None
 
 
+def through_proxy(request: HttpRequest) -> bool:
+    """Whether other machines can reach a real clinic this way. The demo's sign-ins are shared and public."""
+    forwarded = request.is_secure() or "X-Forwarded-For" in request.headers
+    return not settings.DEMO and bool(settings.PUBLIC_URL or forwarded)
+
+
+def _as_actor(request: HttpRequest) -> AbstractContextManager[object]:
+    """Names the person in the rows that django-auditlog writes by itself, for people and settings."""
+    if request.method in ("GET", "HEAD"):
+        return nullcontext()
+    return set_actor(request.user if request.user.is_authenticated else None, request.META.get("REMOTE_ADDR"))
+
+
 def missing_step(request: ClinicRequest) -> str:
     """The page that someone who has given their password must pass next, if any."""
     user = person_of(request)
+    if not has_role(user, EVERY_ROLE):
+        return ""  # the steps' pages are closed to them, as is all but the way out
     if not gave_code(request) and user_has_device(user):
         return "accounts:code"
     if user.must_change_password:
         return "accounts:password"
-    if request.clinic.second_factor_required and not gave_code(request):
+    if (request.clinic.second_factor_required or through_proxy(request)) and not gave_code(request):
         return "accounts:second_factor"
     return ""
 
@@ -94,7 +111,7 @@ class Gate:
         try:
             if request.user.is_authenticated:
                 _keep_time(request, polling)
-            with timezone.override(request.clinic.time_zone):
+            with timezone.override(request.clinic.time_zone), _as_actor(request):
                 response = self.get_response(request)
             if response.status_code == 403 and request.user.is_authenticated and request.resolver_match:
                 audit.record(request.user, "was refused", request.resolver_match.view_name)

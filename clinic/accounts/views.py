@@ -63,6 +63,7 @@ def set_up(request: ClinicRequest) -> HttpResponse:
         return redirect("accounts:sign_in")
     networked = bool(settings.PUBLIC_URL)
     clinic = forms.ClinicForm(_posted(request), initial={"name": "", "second_factor_required": networked})
+    clinic.fields["second_factor_required"].disabled = networked
     admin = forms.FirstAdminForm(_posted(request), initial={"is_clinician": True, "is_technician": True})
     if not all([clinic.is_valid(), admin.is_valid()]):
         return render(request, "accounts/set_up.html", {"clinic_form": clinic, "admin_form": admin})
@@ -127,8 +128,9 @@ def second_factor(request: SignedInRequest) -> HttpResponse:
 @require_POST
 def remove_second_factor(request: SignedInRequest) -> HttpResponse:
     if request.user.check_password(request.POST.get("password", "")):
-        recovery.remove_second_factor(request.user, request.user)
-        messages.success(request, "Your second factor is removed.")
+        recovery.remove_second_factor(request.user, request.user, lost=False)
+        auth.update_session_auth_hash(request, request.user)
+        messages.success(request, "Your second factor is removed, and you are signed out everywhere else.")
     else:
         messages.error(request, "That is not your password, so the second factor stays.")
     return redirect("accounts:account")

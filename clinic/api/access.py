@@ -15,7 +15,7 @@ class TokenAuthentication(authentication.TokenAuthentication):
     def authenticate_credentials(self, key: str) -> tuple:
         token = tokens.find(key)
         if token is None:
-            raise exceptions.AuthenticationFailed("That token is unknown or has been revoked.")
+            raise exceptions.AuthenticationFailed("That token is unknown, has expired or has been revoked.")
         return token.user, token
 
 

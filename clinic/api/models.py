@@ -1,5 +1,6 @@
 from django.conf import settings
 from django.db import models
+from django.utils import timezone
 
 
 class Token(models.Model):
@@ -10,6 +11,11 @@ class Token(models.Model):
     sha256 = models.CharField(max_length=64, unique=True, editable=False)
     created_at = models.DateTimeField(auto_now_add=True)
     used_on = models.DateField(null=True, editable=False)
+    expires_on = models.DateField(null=True, editable=False)  # its last day; release 0.1.0's tokens have none
+
+    @property
+    def expired(self) -> bool:
+        return self.expires_on is not None and self.expires_on < timezone.localdate()
 
     def __str__(self) -> str:
         return self.name

@@ -1,4 +1,4 @@
-"""Error pages. None of them needs the database."""
+"""Error pages. None that stands for a failure needs the database."""
 
 import errno
 import sqlite3
@@ -7,13 +7,14 @@ import sys
 from django.conf import settings
 from django.db import InterfaceError, OperationalError
 from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.middleware.csrf import get_token
 from django.template.loader import render_to_string
 
 
-def _page(request: HttpRequest, status: int, title: str, text: str) -> HttpResponse:
+def _page(request: HttpRequest, status: int, title: str, text: str, **more: object) -> HttpResponse:
     if request.path_info.startswith("/api/v1/"):
         return JsonResponse({"detail": f"{title}. {text}"}, status=status)
-    context = {"title": title, "text": text, "demo": settings.DEMO}
+    context = {"title": title, "text": text, "demo": settings.DEMO, **more}
     return HttpResponse(render_to_string("operations/error.html", context), status=status)
 
 
@@ -24,7 +25,11 @@ def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:
 
 
 def forbidden(request: HttpRequest, exception: Exception) -> HttpResponse:
-    return _page(request, 403, "This page is for another role", "An admin can change what you may open.")
+    signed_in = hasattr(request, "user") and request.user.is_authenticated
+    way_out = {"can_sign_out": True, "csrf_token": get_token(request)} if signed_in else {}
+    return _page(
+        request, 403, "This page is for another role", "An admin can change what you may open.", **way_out
+    )
 
 
 def stale_form(request: HttpRequest, reason: str = "") -> HttpResponse:

@@ -7,7 +7,6 @@ from uuid import UUID
 from zipfile import ZIP_DEFLATED, ZipFile
 
 import msgspec
-from auditlog.models import LogEntry
 from django.contrib.admin.utils import NestedObjects
 from django.db import connection, transaction
 from django.utils.text import slugify
@@ -68,7 +67,10 @@ def export(patient: Patient, target: IO[bytes], by: User | None) -> None:
     collector = NestedObjects(connection.alias)
     collector.collect([patient])
     tables: dict[Any, Any] = collector.model_objs
-    trail = LogEntry.objects.filter(object_pk__in=map(str, keys_of(patient))).order_by("pk")
+    columns = "timestamp", "actor__username", "changes_text", "additional_data"
+    trail = list(audit.about(keys_of(patient)).order_by("pk").values(*columns))
+    for entry in trail:
+        entry["additional_data"].pop(audit.LISTED, None)  # the others on a list are not theirs to know
     with ZipFile(target, "w", ZIP_DEFLATED, compresslevel=1) as archive:
         archive.writestr("README.txt", README)
         record = {
@@ -76,8 +78,7 @@ def export(patient: Patient, target: IO[bytes], by: User | None) -> None:
             for model, rows in tables.items()
         }
         archive.writestr("record.json", _json(record))
-        columns = "timestamp", "actor__username", "changes_text", "additional_data"
-        archive.writestr("audit.json", _json(list(trail.values(*columns))))
+        archive.writestr("audit.json", _json(trail))
         for original, rows in erasure.rows_of(patient).items():
             data = originals.read(original)
             # A shared file's name may be somebody else's.

@@ -1,6 +1,6 @@
 from django.urls import path
 
-from clinic.operations import views
+from clinic.operations import trail, views
 
 app_name = "operations"
 urlpatterns = [
@@ -8,8 +8,8 @@ urlpatterns = [
     path("status/retry/", views.retry, name="retry"),
     path("status/backup/", views.start, {"kind": "backup"}, name="backup"),
     path("status/verify/", views.start, {"kind": "verify"}, name="verify"),
-    path("audit/", views.trail, name="trail"),
-    path("audit/<uuid:key>/", views.trail, name="patient_trail"),
+    path("audit/", trail.page, name="trail"),
+    path("audit/<uuid:key>/", trail.page, name="patient_trail"),
     path("whole-record/<uuid:key>/", views.erase, name="erase"),
     path("whole-record/<uuid:key>/export/", views.export, name="export"),
 ]

@@ -3,7 +3,6 @@ import tempfile
 from importlib import metadata
 from uuid import UUID
 
-from auditlog.models import LogEntry
 from django.conf import settings
 from django.contrib import messages
 from django.db import connection
@@ -13,17 +12,14 @@ from django.shortcuts import redirect, render
 from django.views.decorators.http import require_http_methods, require_POST, require_safe
 
 from clinic.accounts import audit
-from clinic.accounts.models import User
 from clinic.accounts.roles import ADMIN, SignedInRequest, allow
 from clinic.jobs import broker, queueing
 from clinic.jobs.models import Job
 from clinic.operations import backups, health, patient_data, upkeep
-from clinic.records import access, search
-from clinic.records.models import Patient
+from clinic.records import access
 from ml.verdict.wording import count_of
 
 FAILED_SHOWN = 50
-TRAIL_PAGE = 100
 LOW_DISK_BYTES = 2 * 1024**3
 
 
@@ -104,37 +100,6 @@ def start(request: SignedInRequest, kind: str) -> HttpResponse:
         queueing.enqueue(kind, by=request.user)
         audit.record(request.user, "exported" if kind == "backup" else "saw", kind)
     return redirect("operations:status")
-
-
-@allow(ADMIN)
-@require_http_methods(["GET", "HEAD", "POST"])
-def trail(request: SignedInRequest, key: UUID | None = None) -> HttpResponse:
-    """Show the audit trail. A patient's goes by key alone, so that it can be read after an erasure."""
-    rows = LogEntry.objects.select_related("actor", "content_type").order_by("-pk")
-    patient = Patient.objects.filter(key=key).first() if key else None
-    if key:
-        rows = rows.filter(object_pk__in=map(str, patient_data.keys_of(patient) if patient else [key]))
-    if person := _number(request.GET.get("person", "")):
-        rows = rows.filter(actor=person)
-    if before := _number(request.GET.get("before", "")):
-        rows = rows.filter(pk__lt=before)
-    shown = list(rows[: TRAIL_PAGE + 1])
-    found = None
-    if "q" in request.POST:
-        ids = search.find(request.POST["q"])
-        by_id = Patient.objects.prefetch_related("identifiers").in_bulk(ids)
-        found = [by_id[pk] for pk in ids]
-    audit.record(request.user, "saw", "audit trail", [p.key for p in [patient, *(found or [])] if p])
-    context = {
-        "key": key,
-        "patient": patient,
-        "found": found,
-        "rows": shown[:TRAIL_PAGE],
-        "before": shown[TRAIL_PAGE - 1].pk if len(shown) > TRAIL_PAGE else None,
-        "people": User.objects.order_by("username"),
-        "person": person,
-    }
-    return render(request, "operations/trail.html", context)
 
 
 @allow(ADMIN)

@@ -16,7 +16,10 @@ class BadValue(ValueError):
 MISSING = frozenset({"", "na", "n/a", "#n/a", "n.a.", "nan", "null", "none", "-", "--", "–", "—", ".", "\\n"})
 _NO_ID = MISSING | {"?", "unknown", "#ref!", "#value!", "#name?", "#null!", "#nv"}
 UNREADABLE = "\N{REPLACEMENT CHARACTER}"
-_INVISIBLE = dict.fromkeys((0x200B, 0x200E, 0x200F, 0xFEFF))
+# Zero-width spaces, and the controls of direction, which can reorder the text after them.
+_INVISIBLE = dict.fromkeys(
+    (0x200B, 0xFEFF, 0x061C, 0x200E, 0x200F, *range(0x202A, 0x202F), *range(0x2066, 0x206A))
+)
 _SIGNS = str.maketrans({"−": "-", "–": "-", ",": "."})
 _NUMBER = re.compile(
     r"'?([+-]?(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d{1,2})?)\s*(?:db|[uµμ]m|mm(?:hg)?|d|y|yrs?|years?)?"
@@ -32,12 +35,17 @@ _EYES: dict[str, Side] = {
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 
 
+def visible(text: str) -> str:
+    """The text without the invisible characters that could disturb what is printed after it."""
+    return text if text.isascii() else text.translate(_INVISIBLE)
+
+
 def clean(text: str) -> str:
     """The text with one spelling for accents and spaces, and without control characters."""
     if not text.isascii():
         text = unicodedata.normalize("NFKC", text)
     if not text.isprintable():
-        text = " ".join(text.rstrip("\0").translate(_INVISIBLE).split())  # fixed-width exports pad with NULs
+        text = " ".join(visible(text.rstrip("\0")).split())  # fixed-width exports pad with NULs
         text = re.sub(r"[\x00-\x1f\x7f-\x9f]", UNREADABLE, text)
     return text.strip()
 

@@ -4,6 +4,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from ml.exams import MaculaScan, RnflScan
+
 SPECTRALIS_MIN = 15  # the RNFL progression study, following the maker
 RIM_WIDTH_ABOVE = 20  # the BMO study
 CIRRUS_MIN = 7  # the map study
@@ -27,9 +29,17 @@ def rim_width(quality: float | None) -> str:
     )
 
 
-def cirrus(signal_strength: float | None) -> str:
-    low = signal_strength is not None and signal_strength < CIRRUS_MIN
-    return f"The signal strength is {signal_strength:g}, below {CIRRUS_MIN}." if low else ""
+def cirrus(signal_strength: float | None, least: int = CIRRUS_MIN) -> str:
+    low = signal_strength is not None and signal_strength < least
+    return f"The signal strength is {signal_strength:g}, below {least}." if low else ""
+
+
+def at_signal_limit(scan: RnflScan | MaculaScan, least: int) -> str:
+    """Why a Cirrus scan, which was judged at the usual limit, is not fit at the clinic's own."""
+    other = scan.unusable
+    if other and other == cirrus(scan.quality):  # the weak signal may have hidden another fault
+        other = mean(scan.sectors_um.get("g")) if isinstance(scan, RnflScan) else ""
+    return cirrus(scan.quality, least) or other
 
 
 def topcon(quality: float | None) -> str:

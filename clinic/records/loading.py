@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from clinic.records import signal_limit
 from clinic.records.models import Exam, ExamImage, Eye, Treatment
 from ml import codec, exams
 
@@ -34,7 +35,7 @@ def value_of(exam: Exam, *, pixels: bool = False) -> exams.Exam:
         from PIL import Image
 
         changes["pixels"] = np.array(Image.open(BytesIO(image.png)))
-    return replace(codec.decode(exam.payload, exams.EXAM_TYPES[exam.kind]), **changes)
+    return signal_limit.applied(replace(codec.decode(exam.payload, exams.EXAM_TYPES[exam.kind]), **changes))
 
 
 def value_as(exam: Exam, kind: type[E], *, pixels: bool = False) -> E:

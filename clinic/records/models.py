@@ -6,6 +6,7 @@ import uuid
 from django.conf import settings
 from django.db import models
 
+from clinic.readers.cells import visible
 from clinic.readers.contents import Richness
 from ml.exams import EXAM_TYPES, Side, years_between
 
@@ -47,11 +48,11 @@ class Patient(models.Model):
 
     @property
     def name(self) -> str:
-        return ", ".join(filter(None, [self.family_name, self.given_name]))
+        return visible(", ".join(filter(None, [self.family_name, self.given_name])))
 
     @property
     def shown_id(self) -> str:
-        return ", ".join(dict.fromkeys(identifier.value for identifier in self.identifiers.all()))
+        return visible(", ".join(dict.fromkeys(identifier.value for identifier in self.identifiers.all())))
 
     @property
     def survivor(self) -> "Patient":

@@ -7,9 +7,9 @@ import uuid
 from pydicom import Dataset, FileMetaDataset
 from pydicom.uid import EncapsulatedPDFStorage, ExplicitVRLittleEndian
 
+from clinic.readers.cells import visible
 from clinic.records.models import Identifier
 from clinic.reports.codes import REPORT_CODE
-from clinic.reports.direction import without_controls
 from clinic.reports.pdf import write_pdf
 from clinic.reports.report import NotReady, Report
 
@@ -19,7 +19,7 @@ _RESERVED = re.compile(r"[\\\x00-\x1f\x7f-\x9f]")
 
 def _text(text: str, limit: int = LONG_STRING) -> str:
     """A backslash would split a value in two. Cut in bytes, as the strictest archives count them."""
-    return _RESERVED.sub(" ", without_controls(text)).encode()[:limit].decode(errors="ignore").strip()
+    return _RESERVED.sub(" ", visible(text)).encode()[:limit].decode(errors="ignore").strip()
 
 
 def _name(*parts: str) -> str:

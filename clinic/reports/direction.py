@@ -2,17 +2,13 @@
 
 import re
 
-_CONTROLS = re.compile("[\u061c\u200e\u200f\u202a-\u202e\u2066-\u2069]")  # marks, overrides and isolates
+from clinic.readers.cells import visible
+
 _RIGHT_TO_LEFT = "\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc"  # Hebrew, Arabic and their neighbours
 _PHRASE_END = re.compile(f"[{_RIGHT_TO_LEFT}](?![^A-Za-z\n]*?[{_RIGHT_TO_LEFT}]| ?[0-9])")
 LEFT_TO_RIGHT_MARK = "\u200e"
 
 
-def without_controls(text: str) -> str:
-    """The text without the invisible characters that change its direction."""
-    return _CONTROLS.sub("", text)
-
-
 def kept_in_order(text: str) -> str:
     """The text with each right-to-left phrase closed, which would otherwise draw the next date into it."""
-    return _PHRASE_END.sub(lambda letter: letter[0] + LEFT_TO_RIGHT_MARK, without_controls(text))
+    return _PHRASE_END.sub(lambda letter: letter[0] + LEFT_TO_RIGHT_MARK, visible(text))

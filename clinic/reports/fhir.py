@@ -10,8 +10,8 @@ from typing import Any
 import msgspec
 from django.utils.html import linebreaks
 
+from clinic.readers.cells import visible
 from clinic.reports.codes import EYE_CODES, PRESSURE_CODES, REPORT_CODE
-from clinic.reports.direction import without_controls
 from clinic.reports.pdf import write_pdf
 from clinic.reports.report import EyeReport, Report, letter
 from ml.verdict.measures import MEASURES
@@ -58,9 +58,7 @@ def _patient(report: Report) -> Resource:
             }
             for each in report.identifiers
         ],
-        "name": [
-            {"family": without_controls(patient.family_name), "given": [without_controls(patient.given_name)]}
-        ],
+        "name": [{"family": visible(patient.family_name), "given": [visible(patient.given_name)]}],
         "gender": GENDERS.get(patient.sex),
         "birthDate": patient.birth_date,
     }
@@ -157,7 +155,7 @@ def write_fhir(report: Report) -> bytes:
         "status": "final" if contents.final else "preliminary",
         "category": [_concept(HL7 + "v2-0074", "OTH", "Other")],
         "code": _concept(LOINC, *REPORT_CODE) | {"text": contents.title},
-        "subject": {"reference": "#patient", "display": without_controls(report.patient.name)},
+        "subject": {"reference": "#patient", "display": report.patient.name},
         "effectivePeriod": {"start": dates[0], "end": dates[-1]} if dates else None,
         "issued": report.issued,
         "performer": [{"type": "Organization", "display": contents.clinic}],

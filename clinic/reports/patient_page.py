@@ -9,6 +9,7 @@ from django.utils.translation import gettext as _
 
 from clinic.accounts.models import Clinic
 from clinic.charts.field_maps import greyscale_svg
+from clinic.readers.cells import visible
 from clinic.reports import binocular
 from clinic.reports.plain_words import long_date, plain_outlook, statement
 from clinic.review.shown_exams import ShownField
@@ -117,7 +118,7 @@ def context_of(summary: PatientSummary, clinic: Clinic, *, outlook: bool) -> dic
     recall = summary.sign_off.recall if summary.sign_off and summary.signed else None
     return {
         "patient": patient,
-        "name": f"{patient.given_name} {patient.family_name}".strip() or patient.shown_id,
+        "name": visible(f"{patient.given_name} {patient.family_name}").strip() or patient.shown_id,
         "born": patient.birth_date and long_date(patient.birth_date, clinic),
         "today": long_date(today, clinic),
         "eyes": [

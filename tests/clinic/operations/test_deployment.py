@@ -7,6 +7,7 @@ import subprocess
 import sys
 import sysconfig
 import zipfile
+from base64 import b32decode
 from contextlib import ExitStack, contextmanager
 from http.cookiejar import CookieJar
 from urllib import request
@@ -15,6 +16,7 @@ from urllib.parse import urlencode
 import pytest
 import yaml
 from django.urls import reverse
+from django_otp.oath import totp
 
 from benchmarks.servers import free_port, wait_for
 from benchmarks.stack import ROOT, clean_env, fetch, multipart
@@ -177,6 +179,9 @@ def test_the_containers_commands_serve_through_the_tls_proxy(servers, tmp_path):
         page = admin.submit(
             "/set-up/", **answers, **dict.fromkeys(["password1", "password2"], "pale disc, thin rim")
         )
+        key = b32decode(re.search(r"into the app: <code>(\w+)", page)[1])
+        admin.submit("/account/second-factor/", code=f"{totp(key):06}")
+        page = admin.open("/status/").decode()
         assert (
             "PostgreSQL" in page
             and "Redis" in page

@@ -179,3 +179,13 @@ def test_a_report_that_comes_back_is_set_aside_and_makes_no_test(clinician, pati
     before = Exam.objects.count()
     batch = send(*(get(clinician, patient, name).content for name in ("dicom", "pdf")))
     assert (states(batch), Exam.objects.count()) == (["dismissed", "dismissed"], before)
+
+
+def test_controls_of_direction_in_a_name_or_id_reorder_nothing(clinician, patient):
+    patient.family_name, patient.given_name = "\u202eNúñez", "Ana\u2067\u200f"
+    patient.save()
+    Identifier.objects.filter(patient=patient).update(value="\u202eMRN-4471")
+    text = pages(get(clinician, patient, "pdf").content)[0]
+    assert all(part in text for part in ("Núñez, Ana", "ID MRN-4471, born 4 Mar"))
+    assert not set(get(clinician, patient, "patient_page").text) & set("\u202e\u2067\u200f")
+    assert fhir(clinician, patient)[0]["contained"][0]["name"] == [{"family": "Núñez", "given": ["Ana"]}]
