@@ -28,7 +28,6 @@ class TokenForm(Plain, forms.Form):
         choices=SPANS,
         coerce=int,
         initial=tokens.A_YEAR,
-        empty_value=tokens.A_YEAR,
         required=False,
     )
 
@@ -41,7 +40,7 @@ def _issue_once(owner: User, form: TokenForm) -> str:
     if any(not token.expired for token in owner.tokens.filter(name=name)):
         form.add_error("name", "You already have a token of this name. Revoke it, or choose another name.")
         return ""
-    return tokens.issue(owner, name, form.cleaned_data["days"])
+    return tokens.issue(owner, name, form.cleaned_data["days"] or tokens.A_YEAR)
 
 
 def _revocable(request: SignedInRequest) -> QuerySet:
