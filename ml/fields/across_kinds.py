@@ -10,7 +10,8 @@ from ml.fields.norms import shipped_norms
 from ml.fields.series import Series
 
 SIZE_V_DB = 3.0  # how much higher a healthy point reads than with size III
-OCTOPUS_DB = -4.0  # its brightest stimulus, 0 dB, is 4 dB on the Humphrey scale
+HUMPHREY_ASB = 10_000  # the brightest stimulus, which is 0 dB
+OCTOPUS_DB = -4.0  # the usual Octopus's brightest is 4 dB dimmer
 SIZE_V_DEPTH = 2.0  # a defect may be this many times deeper with size III
 USUAL_AGE = 65.0
 REACH_STEPS = 1.05  # how far a point speaks for its surroundings, in steps of its grid
@@ -31,7 +32,8 @@ def normal_db(series: Series) -> np.ndarray:
     normal = shipped_norms("24-2").normal_db(ages) @ _from_24_2(np.asarray(series.xy, float).tobytes())
     if series.kind.stimulus == "V":
         normal += SIZE_V_DB
-    return normal + OCTOPUS_DB if series.kind.scale == "octopus" else normal
+    dimmer = series.kind.scale == "octopus" and series.tests[0].maximum_asb != HUMPHREY_ASB
+    return normal + OCTOPUS_DB if dimmer else normal
 
 
 def deviation_db(series: Series) -> np.ndarray:

@@ -209,6 +209,12 @@ def test_an_old_defect_seen_by_another_kind_is_no_drop(kind):
         assert not analysis([*fields("stable", seed=seed), *of_kind(kind, "stable", [LATER], seed + 9)]).drops
 
 
+def test_an_octopus_with_another_brightest_stimulus_is_no_drop():
+    usual = of_kind("Octopus", "healthy", visits(11))
+    brighter = [replace(field, maximum_asb=10_000) for field in changed(usual[:10], lambda i, xy: -4)]
+    assert not analysis([*brighter, replace(usual[-1], maximum_asb=4_000)]).drops
+
+
 def test_a_field_that_nothing_predicts_says_so():
     result = analysis([*of_kind("10-2", "healthy", visits(10)), *fields("stable", dates=[LATER])])
     assert result.exams[-1].uncompared and not result.exams[-2].uncompared
