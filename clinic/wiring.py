@@ -16,7 +16,7 @@ from clinic.analysis.results import ResultKind
 from clinic.api import tokens
 from clinic.assessment import assessing
 from clinic.demo import more_graded
-from clinic.grading import grades, training
+from clinic.grading import backtests, grades, training
 from clinic.grading.models import Grading
 from clinic.intake import batches, processing, undoing
 from clinic.jobs import broker, periodic
@@ -91,6 +91,7 @@ JOBS: dict[str, JobKind] = {
     scoring.EXPLAIN: JobKind(scoring.explain, Queue.MODELS, 10 * MINUTE),
     registry.RESCORE: JobKind(scoring.rescore, Queue.MODELS, 10 * MINUTE),
     training.TRAIN: JobKind(training.train, Queue.TRAINING, 14 * DAY),
+    backtests.JOB: JobKind(backtests.run, Queue.TRAINING, 3 * HOUR),
     training.VALIDATE: JobKind(training.validate, Queue.TRAINING, DAY),
     cohort_summary.KIND: JobKind(cohort_summary.run, Queue.BULK, 30 * MINUTE),
     sending.JOB: JobKind(sending.run, Queue.BULK),  # a silent archive must not hold up today's verdicts

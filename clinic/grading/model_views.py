@@ -3,13 +3,14 @@
 from django.contrib import messages
 from django.http import FileResponse, Http404, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
+from django.urls import reverse
 from django.views.decorators.http import require_http_methods, require_POST, require_safe
 
 from clinic.accounts import audit
 from clinic.accounts.roles import ADMIN, CLINICIAN, SignedInRequest, allow
 from clinic.analysis import registry
 from clinic.analysis.models import ModelVersion
-from clinic.grading import model_pages, training
+from clinic.grading import backtests, model_pages, training
 from clinic.grading.forms import VersionForm
 from clinic.jobs.models import Job
 from ml.models import cards
@@ -37,6 +38,7 @@ def index(request: SignedInRequest) -> HttpResponse:
     context = {
         "models": [model_pages.summary(registry.active_version(name)) for name in MODELS],
         "cards": [cards.shipped(name).card for name in cards.shipped_names() if name not in MODELS],
+        "backtest": backtests.section(),
     }
     return render(request, "grading/models.html", context)
 
@@ -72,6 +74,13 @@ def train(request: SignedInRequest, name: str) -> HttpResponse:
     except REFUSALS as why:
         messages.error(request, str(why))
     return redirect("grading:model", name)
+
+
+@allow(ADMIN)
+@require_POST
+def backtest(request: SignedInRequest) -> HttpResponse:
+    backtests.start(request.user)
+    return redirect(reverse("grading:models", fragment="backtest"))
 
 
 def _start_validation(request: SignedInRequest, chosen: ModelVersion) -> HttpResponse:

@@ -1,6 +1,7 @@
 from django.conf import settings
 from django.db import models
 
+from clinic.jobs.models import Job
 from clinic.records.models import Eye
 
 
@@ -70,3 +71,19 @@ class Grade(Answered):
     class Meta:
         ordering = ["pk"]
         constraints = [models.UniqueConstraint(fields=["grading", "grader"], name="one_grade_a_grader")]
+
+
+class Backtest(models.Model):
+    """How the shipped forecast did on this clinic's archive. It holds totals only, and names no patient."""
+
+    job = models.OneToOneField(Job, models.SET_NULL, null=True, blank=True, related_name="+")
+    weights_sha256 = models.CharField(max_length=64)
+    patients = models.PositiveIntegerField()
+    forecasts = models.PositiveIntegerField()
+    falls = models.PositiveIntegerField()
+    payload = models.BinaryField()  # `ml.models.cards.Figure`s
+    shortfall = models.TextField(blank=True)  # why there are none
+    created_at = models.DateTimeField(auto_now_add=True)
+
+    def __str__(self) -> str:
+        return f"Back-test {self.pk}"

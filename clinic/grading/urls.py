@@ -15,6 +15,7 @@ urlpatterns = [
     path("grading/<slug:question>/settled/<int:pk>/afresh/", views.afresh, name="afresh"),
     path("models/", model_views.index, name="models"),
     path("models/import/", model_views.import_version, name="import_version"),
+    path("models/backtest/", model_views.backtest, name="backtest"),
     path("models/cards/<slug:name>/", model_views.card, name="card"),
     path("models/jobs/<int:pk>/cancel/", model_views.cancel, name="cancel"),
     path("models/<slug:name>/versions/<slug:label>/", model_views.version, name="version"),

@@ -150,7 +150,8 @@ def _eye_prognosis(eye: _Eye, life_expectancy: float, other_disease: bool) -> Ey
     span = max(5, years_left)
     years = np.linspace(0, span, int(np.ceil(span)) + 1)
     usual = own.usual(years, MEDIAN_AND_LIMITS)
-    shown = 1 + int(np.logical_and.accumulate(usual[2, 1:] - usual[1, 1:] <= WIDEST_FAN_DB).sum())
+    too_wide = np.flatnonzero(usual[2] - usual[1] > WIDEST_FAN_DB)
+    shown = max(2, too_wide[0]) if too_wide.size else len(years)
     prognosis = replace(
         unsaid,
         outlook=unsaid.outlook if eye.withheld else _outlook([own], years_left),
