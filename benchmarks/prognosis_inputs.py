@@ -1,10 +1,9 @@
-"""Would pressure or OCT improve the forecast? `python -m benchmarks.prognosis_inputs GRAPE_FOLDER`
+"""Would pressure or OCT improve the forecast?
 
 GRAPE's Octopus fields have no norms, so mean sensitivity stands for MD. Each eye is forecast from each visit
 to each later one at least a year on, by a robust linear fit, in ten folds by patient.
 """
 
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +14,7 @@ from sklearn.preprocessing import StandardScaler
 
 from ml.training import backtest, metrics
 from ml.training.plain_forecasts import moving_average
+from ml.training.recipes.reporting import data_folder
 
 POINTS = [f"g{number}" for number in range(61) if number not in (21, 32)]
 FIELDS = ["level", "newest", "slope", "spread", "age", "years"]
@@ -54,7 +54,7 @@ def forecasts_to_make(folder: Path) -> pd.DataFrame:
 
 
 def main() -> None:
-    table = forecasts_to_make(Path(sys.argv[1]))
+    table = forecasts_to_make(data_folder(__doc__, "GRAPE's visits.csv and eyes.csv"))
     fell, patients = table.fell.to_numpy(), table.patient.to_numpy()
     print(f"{len(table)} forecasts for {table.patient.nunique()} patients, with {fell.sum()} falls of 3 dB")
     errors, scores, folds = {}, {}, {"groups": patients, "cv": GroupKFold(10)}

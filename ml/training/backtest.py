@@ -22,7 +22,9 @@ from ml.training.plain_forecasts import NO_CHANGE, OLD_RULE
 
 MODEL = "This model"
 MIN_FIELDS = 3
-SOONEST_YEARS, AIMED_YEARS, LATEST_YEARS = 3, 5, 7
+SOONEST_YEARS, LATEST_YEARS = 3, 7
+Span = tuple[float, float]  # of years ahead; the field nearest its middle judges a forecast
+USUAL_SPAN = (SOONEST_YEARS, LATEST_YEARS)
 MIN_PATIENTS = 10  # with a fall, and without
 RESAMPLES = 400
 STAGES = {"advanced": -12, "moderate": -6, "early": np.inf}  # by the highest MD of each
@@ -73,19 +75,21 @@ class PatientTrial:
     lost_db: float
 
 
-def _later_field(eye: History, day: int) -> tuple[float, float] | None:
+def _later_field(eye: History, day: int, span: Span = USUAL_SPAN) -> tuple[float, float] | None:
     """The years until the field that judges a forecast made on that day, and its MD."""
     years = (eye.days - day) / DAYS_A_YEAR
-    nearest = np.abs(years - AIMED_YEARS).argmin()
-    in_reach = SOONEST_YEARS <= years[nearest] <= LATEST_YEARS
+    nearest = np.abs(years - sum(span) / 2).argmin()
+    in_reach = span[0] <= years[nearest] <= span[1]
     return (float(years[nearest]), float(eye.md_db[nearest])) if in_reach else None
 
 
-def eye_trials(patient: Patient, weights: Tensors | None = None) -> Iterator[EyeTrial]:
+def eye_trials(
+    patient: Patient, weights: Tensors | None = None, span: Span = USUAL_SPAN, min_fields: int = MIN_FIELDS
+) -> Iterator[EyeTrial]:
     """Forecast each of a patient's eyes from every field that has a future to judge it by."""
     for eye, other in patient.eyes:
-        for day in eye.days[MIN_FIELDS - 1 :]:
-            if (later := _later_field(eye, day)) and (past := eye.until(day)):
+        for day in eye.days[min_fields - 1 :]:
+            if (later := _later_field(eye, day, span)) and (past := eye.until(day)):
                 (years, md_db), fellow = later, other.until(day) if other else None
                 expected = forecast(past, fellow, weights)
                 median, low, high = expected.md(years)
@@ -117,7 +121,7 @@ def patient_trials(patient: Patient, weights: Tensors | None = None) -> Iterator
 
 def _list_scores(eyes: list[History], sex: str, weights: Tensors | None) -> dict[str, float]:
     age = max(eye.age or USUAL_AGE for eye in eyes)
-    fellows: Sequence[History | None] = eyes[::-1] if len(eyes) == 2 else [None]
+    fellows = (eyes[1], eyes[0]) if len(eyes) == 2 else (None,)
     own = [
         courses.Courses(forecast(eye, fellow, weights), courses.sure_fall(eye))
         for eye, fellow in zip(eyes, fellows, strict=True)

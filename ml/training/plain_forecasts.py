@@ -28,17 +28,14 @@ def _old_rate(history: History, slope: float) -> float:
 
 
 def of_eye(history: History, years: float) -> dict[str, tuple[float, float]]:
-    """Each rule's MD so many years on, and its score for a fall, from three or more fields."""
-    rate = courses.md_rate(history)
-    assert rate
-    old_rate, newest = _old_rate(history, rate.db), float(history.md_db[-1])
-    mean, years_from_mean = history.md_db.mean(), years - history.years.mean()
-    return {
-        OLD_RULE: (max(courses.BLIND_DB, mean + old_rate * years_from_mean), -old_rate),
-        SLOPE: (max(courses.BLIND_DB, mean + rate.db * years_from_mean), -rate.db),
-        NO_CHANGE: (newest, np.nan),
-        MOVING_AVERAGE: (float(moving_average(history.md_db)) - 0.15 * years, -newest),
-    }
+    """Each rule's MD so many years on, and its score for a fall. The two lines need three fields."""
+    newest, lines = float(history.md_db[-1]), {}
+    if rate := courses.md_rate(history):
+        for name, slope in ((OLD_RULE, _old_rate(history, rate.db)), (SLOPE, rate.db)):
+            md_db = history.md_db.mean() + slope * (years - history.years.mean())
+            lines[name] = (max(courses.BLIND_DB, md_db), -slope)
+    average = float(moving_average(history.md_db))
+    return lines | {NO_CHANGE: (newest, np.nan), MOVING_AVERAGE: (average - 0.15 * years, -newest)}
 
 
 def old_risk(eyes: Sequence[History], age: float) -> float:

@@ -179,7 +179,7 @@ def test_a_rebuild_or_study_takes_its_arguments(line, monkeypatch):
     source = Path((find_spec(f"{module}.__main__") if spec.submodule_search_locations else spec).origin)
     text = source.read_text(encoding="utf-8")
     assert '__name__ == "__main__"' in text
-    if ".parse_args()" not in text:
+    if ".parse_args()" not in text and "data_folder(" not in text:
         assert arguments == []
         return
     parse_args = argparse.ArgumentParser.parse_args

@@ -48,9 +48,18 @@ def with_quick_fit(trials: list[EyeTrial]) -> list[EyeTrial]:
     ]
 
 
+def _headline(trials: list[EyeTrial], of_what: str) -> list[Figure]:
+    return [
+        replace(figure, measure=f"{figure.measure}, {of_what}")
+        for figure in backtest.eye_figures(trials)
+        if figure.method == backtest.MODEL
+        and figure.measure in (backtest.ERROR_RATIO, backtest.AUC, backtest.COVERAGE)
+    ]
+
+
 def held_out(patients: list[Patient], examples: dict[str, np.ndarray], eyes: list[RealEye]) -> list[Figure]:
     """The back-test, each patient forecast by networks that never saw them."""
-    of_eyes: list[EyeTrial] = []
+    of_eyes, from_second, soon, far = (list[EyeTrial]() for _ in range(4))
     of_patients: list[backtest.PatientTrial] = []
     of_points: list[point_forecast.PointTrial] = []
     for fold in range(FOLDS):
@@ -61,18 +70,20 @@ def held_out(patients: list[Patient], examples: dict[str, np.ndarray], eyes: lis
             of_points += point_forecast.trials(eye, weights)
         for patient in (patient for patient in patients if patient.number % FOLDS == fold):
             of_eyes += backtest.eye_trials(patient, weights)
+            from_second += backtest.eye_trials(patient, weights, min_fields=2)
+            soon += backtest.eye_trials(patient, weights, (1, 3))
+            far += backtest.eye_trials(patient, weights, (7, 10))
             of_patients += backtest.patient_trials(patient, weights)
-    of_eyes = with_quick_fit(of_eyes)
-    from_third = [
-        replace(figure, measure=f"{figure.measure}, from the third field alone")
-        for figure in backtest.eye_figures([t for t in of_eyes if len(t.past.days) == backtest.MIN_FIELDS])
-        if figure.method == backtest.MODEL
-        and figure.measure in (backtest.ERROR_RATIO, backtest.AUC, backtest.FALLS_IN_TOP, backtest.COVERAGE)
-    ]
+    from_third = [trial for trial in of_eyes if len(trial.past.days) == backtest.MIN_FIELDS]
     return [
-        *backtest.eye_figures(of_eyes),
-        *from_third,
+        *backtest.eye_figures(with_quick_fit(of_eyes)),
         *backtest.list_figures(of_patients),
+        *_headline(from_third, "from the third field alone"),
+        *_headline(
+            [trial for trial in from_second if len(trial.past.days) == 2], "from the second field alone"
+        ),
+        *_headline(soon, "1 to 3 years on"),
+        *_headline(far, "7 to 10 years on"),
         *point_forecast.figures(of_points),
     ]
 
@@ -110,7 +121,7 @@ def card(patients: list[Patient], eyes_with_points: int, results: list[Figure]) 
                 "slightly worse figures."
             ),
             "Only patients who came back were judged, so the far future may look too mild.",
-            "It knows nothing of treatment, pressure or OCT.",
+            "It knows nothing of treatment, pressure or OCT. On GRAPE, neither of the last two helped.",
             "The series with points have at most six fields. Longer ones were learned from simulation.",
             "The limits hold point by point: about five points of a field will fall outside them.",
             "In the list's back-test, an MD that is surely falling stands in for the verdict.",

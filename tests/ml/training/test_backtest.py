@@ -1,4 +1,3 @@
-
 import numpy as np
 import pytest
 
@@ -46,8 +45,9 @@ def test_the_recipe_still_runs(shared, monkeypatch):
     for module, name in ((md_forecast, "STEPS"), (point_forecast, "STEPS"), (point_forecast, "LONG_EYES")):
         monkeypatch.setattr(module, name, 3)
     monkeypatch.setattr(backtest, "RESAMPLES", 5)
+    monkeypatch.setattr(backtest, "MIN_PATIENTS", 2)
     monkeypatch.setattr(recipe, "FOLDS", 2)
-    patients = md_forecast.read_patients(shared / "fields/uwhvf_indices.csv")[:120]
+    patients = md_forecast.read_patients(shared / "fields/uwhvf_indices.csv")[:60]
     eyes = read_eyes(shared / "fields/uwhvf.csv")[:30]
     figures = recipe.held_out(patients, md_forecast.examples_of(patients), eyes)
     assert all(np.isfinite(figure.value) for figure in recipe.card(patients, len(eyes), figures).results)
