@@ -212,6 +212,9 @@ HAZARDS = {
     ),
     "progressing": Hazard(lambda: with_fields(fields("fast")), "progressing", "review"),
     "sudden drop": Hazard(lambda: _newest_lowered(9), "sudden_drop", "urgent"),
+    "new scotoma": Hazard(
+        lambda: _newest_lowered(lambda x, y: 20 * (y == 9) * (x < 0) * (x > -16)), "new_scotoma", "review"
+    ),
     "homonymous": Hazard(lambda: both_eyes(nasal, temporal), "homonymous", "urgent"),
     "bitemporal": Hazard(lambda: both_eyes(temporal, temporal), "bitemporal", "urgent"),
     "supranormal": Hazard(_supranormal, "supranormal", "review"),

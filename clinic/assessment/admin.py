@@ -83,7 +83,15 @@ class ProtocolAdmin(admin.ModelAdmin):
         *RECALL_TABLE,
         (
             "Other intervals, in months",
-            {"fields": ["new_glaucoma_months", "worsening_off_target_months", "repeat_months", "oct_months"]},
+            {
+                "fields": [
+                    "new_glaucoma_months",
+                    "worsening_off_target_months",
+                    "repeat_months",
+                    "confirm_months",
+                    "oct_months",
+                ]
+            },
         ),
     ]
 
@@ -98,6 +106,12 @@ class ProtocolAdmin(admin.ModelAdmin):
         if row := ProtocolSettings.objects.first():
             return redirect("admin:assessment_protocolsettings_change", row.pk)
         return redirect("admin:assessment_protocolsettings_add")
+
+    def render_change_form(
+        self, request: HttpRequest, context: dict, *args: Any, **kwargs: Any
+    ) -> HttpResponse:
+        one_row = {"title": "Thresholds and recall", "subtitle": None, "show_save_and_add_another": False}
+        return super().render_change_form(request, context | one_row, *args, **kwargs)
 
     def save_model(self, request: HttpRequest, obj: ProtocolSettings, form: Any, change: bool) -> None:
         obj.pk = 1  # two admins who both start from the defaults make one row

@@ -36,7 +36,8 @@ class ProtocolSettings(models.Model):
     recall = models.JSONField(default=dict, editable=False)  # months by group and by column of `Intervals`
     new_glaucoma_months = _whole("new glaucoma, for its first six fields", USUAL.new_glaucoma_months, 1, 12)
     worsening_off_target_months = _whole("worsening and off target", USUAL.worsening_off_target_months, 1, 12)
-    repeat_months = _whole("to repeat a doubtful test or a sudden loss", USUAL.repeat_months, 1, 6)
+    repeat_months = _whole("after an urgent finding or a doubtful test", USUAL.repeat_months, 1, 6)
+    confirm_months = _whole("to confirm a sudden loss", USUAL.confirm_months, 1, 6)
     oct_months = _whole("between routine OCT scans", USUAL.oct_months, 1, LONGEST_MONTHS)
 
     class Meta:

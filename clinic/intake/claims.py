@@ -29,7 +29,7 @@ class Claim:
 
     @cached_property
     def subject(self) -> Subject:
-        rows = sorted({item.row for item in (*self.readings, *self.notes) if item.row})
+        rows = sorted({reading.row for reading in self.readings if reading.row} | {n.row for n in self.notes})
         return subject_of(self.upload, self.who, rows=rows or self.listed, tests=len(self.readings) or 1)
 
     @cached_property
@@ -126,7 +126,7 @@ def claims_in(
     upload: Upload, readings: list[Reading], richness: Richness, *, table: bool, notes: Sequence[Note] = ()
 ) -> list[Claim]:
     """Sets `upload.issuer` if the file is a table whose patients have no birth dates."""
-    complete = _completed({item.identity for item in (*readings, *notes)})
+    complete = _completed({reading.identity for reading in readings} | {note.identity for note in notes})
     keys = {who: subject_of(upload, who).key for who in complete.values()}
     found: dict[object, Claim] = {}
     for reading in readings:

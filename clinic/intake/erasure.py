@@ -60,7 +60,9 @@ def _rows_in(upload: Upload) -> set[int]:
         contents = detect.read(originals.read(upload.file), date_order="dmy")  # any order gives the rows
     except Refused:
         return set()
-    return {item.row for item in (*contents.readings, *contents.notes) if item.row}
+    return {reading.row for reading in contents.readings if reading.row} | {
+        note.row for note in contents.notes
+    }
 
 
 def _delete(original: Original) -> None:

@@ -2,6 +2,7 @@
 
 import datetime as dt
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -77,8 +78,8 @@ class Chart:
         self.verdict = history.analysis.verdict if history.analysis else None
         self.decision = sign_offs[-1].decisions.get(self.side) if sign_offs else None
         self.exams = sorted(history.exams, key=lambda exam: (exam.date, exam.time or dt.time.min))
-        self.pressures = _one_a_day(history.pressures, max)
-        self.acuities = _one_a_day(history.acuities, min)
+        self.pressures = one_a_day(history.pressures, max)
+        self.acuities = one_a_day(history.acuities, min)
         newest = [items[-1].date for items in (self.exams, self.pressures, self.acuities) if items]
         self.as_of = max(newest, default=None)
 
@@ -177,7 +178,10 @@ def key_of(exam: Exam) -> int:
     return exam.key
 
 
-def _one_a_day(readings: tuple[Measured, ...], choose: Any) -> list[Measured]:
+def one_a_day(
+    readings: tuple[Measured, ...], choose: Callable[[Measured, Measured], Measured]
+) -> list[Measured]:
+    """The readings in date order, with `choose` picking among those of one day."""
     days: dict[dt.date, Measured] = {}
     for reading in sorted(readings):
         days[reading.date] = choose(reading, days.get(reading.date, reading))

@@ -11,10 +11,12 @@ FIELD_DROPS = ("sudden_drop", "unexpected_loss")
 # A finding with one of these codes restates any of those others that rests on the same test.
 RESTATES = {
     "possibly_worsening": (*FIELD_DROPS, "oct_drop"),
+    "new_scotoma": (*FIELD_DROPS, "new_central_loss", "progressing"),
+    "lower_field": FIELD_DROPS,
     "unexpected_loss": ("sudden_drop",),
     "doubtful_test": (*FIELD_DROPS, "other_eye", "supranormal", "cloverleaf", "rim_artefact"),
 }
-PART_OF_A_HEMIANOPIA = (*FIELD_DROPS, "new_central_loss", "near_fixation")
+PART_OF_A_HEMIANOPIA = (*FIELD_DROPS, "new_scotoma", "new_central_loss", "near_fixation")
 
 
 def _restates(finding: Finding, other: Finding) -> bool:

@@ -9,6 +9,7 @@ from ml.assessment import (
     both_eyes,
     drops,
     folding,
+    newest_tests,
     pressure,
     recall,
     sight,
@@ -39,7 +40,8 @@ LENS_SHARE = 0.1  # of the sight at stake, where an operation can give it back
 NO_OUTLOOK = {
     **dict.fromkeys((*both_eyes.NEUROLOGICAL, "vertical_midline"), "The loss may be neurological."),
     **dict.fromkeys(
-        ("sudden_drop", "unexpected_loss", "oct_drop", "acuity_fall"), "A recent loss is not yet explained."
+        ("sudden_drop", "unexpected_loss", "new_scotoma", "oct_drop", "acuity_fall"),
+        "A recent loss is not yet explained.",
     ),
     **dict.fromkeys(
         ("pressure_very_high", "pressure_high", "above_target", "pressure_rise", "hypotony"),
@@ -90,6 +92,7 @@ def _assess_eye(
         *pressure.findings(chart, protocol),
         *sight.findings(chart, protocol),
         *drops.findings(chart),
+        *newest_tests.findings(chart),
         *verdicts.findings(chart, judged),
         *unsettled,
     ]

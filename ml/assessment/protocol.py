@@ -49,5 +49,6 @@ class Protocol:
     recall: dict[str, Intervals] = field(default_factory=_usual_recall)
     new_glaucoma_months: int = 4  # six fields in the first two years
     worsening_off_target_months: int = 1
-    repeat_months: int = 1  # to confirm a sudden loss, or to repeat a test that could not be used
+    repeat_months: int = 1  # after an urgent finding, a sudden change of pressure or a doubtful test
+    confirm_months: int = 3  # after a sudden loss that is not urgent
     oct_months: int = 12  # between routine scans, unless the visits are further apart

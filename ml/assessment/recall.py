@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from ml.assessment.chart import Chart
-from ml.assessment.protocol import GROUPS, Intervals, Protocol
+from ml.assessment.protocol import GROUPS, Protocol
 from ml.assessment.results import EYE_NAMES, Due, EyeAssessment, Finding, Recall
 from ml.exams import DAYS_A_YEAR, years_between
 from ml.verdict.results import State
@@ -17,6 +17,7 @@ FRESH_DAYS, GRACE_DAYS = (
 )  # tests reassure for the longer of the first and their interval plus the second
 GIVEN_UP_DAYS = 365  # overdue, by the patient's newest item
 SAME_VISIT_DAYS = 45
+HIGH_PRESSURE_DAYS = 7
 TEST_NAMES = {"field": "Field", "oct": "OCT", "pressure": "Pressure"}
 OFF_TARGET = (
     "pressure_very_high",
@@ -26,9 +27,17 @@ OFF_TARGET = (
     "pressure_spike",
     "hypotony",
 )
-TO_CONFIRM = ("sudden_drop", "unexpected_loss", "oct_drop")
+TO_CONFIRM = ("sudden_drop", "unexpected_loss", "new_scotoma", "oct_drop")
 TO_REPEAT = ("unusable_test", "other_eye", "supranormal", "rim_artefact", "cloverleaf")
-AS_IF_SUSPECT = ("worsened_before_baseline", "new_central_loss", "acuity_fall", "conversion", *TO_CONFIRM)
+AS_IF_SUSPECT = (
+    "worsened_before_baseline",
+    "new_central_loss",
+    "lower_field",
+    "oct_rise",
+    "acuity_fall",
+    "conversion",
+    *TO_CONFIRM,
+)
 REASONS: dict[str, str] = {
     "no_change": "no change",
     "too_early": "no change shown so far",
@@ -55,11 +64,9 @@ def _routine(chart: Chart, state: State | None, found: Sequence[Finding], protoc
     if state != "progressing" and any(finding.code in AS_IF_SUSPECT for finding in found):
         state = "suspect"
     group = _group(chart)
-    name = (
-        GROUPS[group]
-        if chart.stated_diagnosis
-        else f"No diagnosis stated; recalled as {GROUPS[group].lower()}"
-    )
+    name = GROUPS[group]
+    if not chart.stated_diagnosis:
+        name = f"By the field alone, {name.lower()}"
     waits = [(getattr(protocol.recall[group], state), f"{name}: {REASONS[state]}.")]
     if chart.diagnosis == "glaucoma" and chart.exams and chart.as_of:
         new = years_between(chart.exams[0].date, chart.as_of) < NEW_GLAUCOMA_YEARS
@@ -70,11 +77,23 @@ def _routine(chart: Chart, state: State | None, found: Sequence[Finding], protoc
     return min(waits)
 
 
-def _off_target(state: State | None, intervals: Intervals, protocol: Protocol) -> Wait:
+def _off_target(chart: Chart, state: State | None, found: Sequence[Finding], protocol: Protocol) -> list[Due]:
+    """An early pressure, and a field to see what it has cost."""
+    codes = {finding.code for finding in found if finding.code in OFF_TARGET and finding.level != "note"}
+    if not (codes and chart.as_of):
+        return []
+    newest, usual = chart.pressures[-1], protocol.recall[_group(chart)].off_target
+    months, why = usual, "The pressure is not controlled."
     if state in ("progressing", "suspect"):
-        months = min(protocol.worsening_off_target_months, intervals.off_target)
-        return months, "The eye may be worsening, and its pressure is not controlled."
-    return intervals.off_target, "The pressure is not controlled."
+        months = min(months, protocol.worsening_off_target_months)
+        why = "The eye may be worsening, and its pressure is not controlled."
+    if codes - {"above_target", "pressure_high"}:
+        months = min(months, protocol.repeat_months)
+    date = months_after(newest.date, months)
+    if newest.value >= protocol.urgent_repeated_pressure:
+        date = newest.date + dt.timedelta(HIGH_PRESSURE_DAYS)
+    field = [] if chart.blind else [Due(test="field", date=months_after(chart.as_of, usual), why=why)]
+    return [Due(test="pressure", date=date, why=why), *field]
 
 
 def _repeats(chart: Chart, found: Sequence[Finding], protocol: Protocol) -> list[Due]:
@@ -83,12 +102,12 @@ def _repeats(chart: Chart, found: Sequence[Finding], protocol: Protocol) -> list
     kinds = {exam.key: exam.kind for exam in chart.exams}
     due = []
     for finding in found:
-        if finding.code in TO_CONFIRM + TO_REPEAT and finding.tests and finding.date:
-            key = finding.tests[0]
-            if finding.date == newest[kinds[key]]:
-                why = "To confirm the loss." if finding.code in TO_CONFIRM else "To repeat a doubtful test."
-                date = months_after(finding.date, protocol.repeat_months)
-                due.append(Due(test="field" if kinds[key] == "field" else "oct", date=date, why=why))
+        if finding.code in TO_CONFIRM + TO_REPEAT and finding.date == newest[kind := kinds[finding.tests[0]]]:
+            months, why = protocol.repeat_months, "To repeat a doubtful test."
+            if finding.code in TO_CONFIRM:
+                months, why = protocol.confirm_months, "To confirm the loss."
+            date = months_after(newest[kind], months)
+            due.append(Due(test="field" if kind == "field" else "oct", date=date, why=why))
     return due
 
 
@@ -99,26 +118,22 @@ def tests_due(
     if chart.as_of is None:
         return ()
     months, why = _routine(chart, state, found, protocol)
-    counted = chart.verdict.evidence if chart.verdict else ()
-    scanned = max((evidence.newest for evidence in counted if not evidence.of_vision), default=None)
+    visit = months_after(chart.as_of, months)
     due = _repeats(chart, found, protocol)
-    repeated = {one.test for one in due}
-    if chart.usable and "field" not in repeated:
+    if any(one.test == "field" for one in due):
+        due.append(Due(test="field", date=visit, why=why))
+    elif chart.usable:
         due.append(Due(test="field", date=months_after(chart.usable[-1].field.date, months), why=why))
-    elif not (chart.blind or "field" in repeated):
+    elif not chart.blind:
         first = months_after(chart.as_of, min(months, protocol.new_glaucoma_months))
         due.append(Due(test="field", date=first, why="A first field is needed."))
-    if scanned and "oct" not in repeated and not chart.blind and chart.is_recent(scanned):
-        wait = months if state in ("progressing", "suspect") else max(months, protocol.oct_months)
-        due.append(Due(test="oct", date=months_after(scanned, wait), why=why))
-    due.append(Due(test="pressure", date=months_after(chart.as_of, months), why=why))
-
-    if any(finding.code in OFF_TARGET and finding.level != "note" for finding in found):
-        intervals, measured = protocol.recall[_group(chart)], chart.pressures[-1].date
-        wait, reason = _off_target(state, intervals, protocol)
-        due.append(Due(test="pressure", date=months_after(measured, wait), why=reason))
-        if not chart.blind:
-            due.append(Due(test="field", date=months_after(chart.as_of, intervals.off_target), why=reason))
+    evidence = chart.verdict.evidence if chart.verdict else ()
+    scanned = max((one.newest for one in evidence if not one.of_vision), default=None)
+    if scanned and not chart.blind and chart.is_recent(scanned):
+        wait = months if state in ("progressing", "suspect") else protocol.oct_months
+        # A routine scan waits for a visit, and brings none forward.
+        due.append(Due(test="oct", date=max(visit, months_after(scanned, wait)), why=why))
+    due += [Due(test="pressure", date=visit, why=why), *_off_target(chart, state, found, protocol)]
     if not chart.blind and (urgent := [finding for finding in found if finding.level == "urgent"]):
         date = months_after(chart.as_of, protocol.repeat_months)
         due.append(Due(test="field", date=date, why=f"{urgent[0].title}."))
@@ -155,7 +170,11 @@ def suggested(
         return None
     due = [(one, eye) for eye in eyes for one in eye.due]
     # An eye or a test that the clinic has given up must not keep the patient overdue for ever.
-    live = [pair for pair in due if (as_of - pair[0].date).days <= GIVEN_UP_DAYS]
+    live = [
+        (one, eye)
+        for one, eye in due
+        if (as_of - one.date).days <= GIVEN_UP_DAYS and not (eye.blind and one.test == "field")
+    ]
     first, eye = min(live or due, key=lambda pair: pair[0].date)
     alike = {other.side for one, other in due if (one.date, one.why) == (first.date, first.why)}
     date, why = first.date, first.why if len(alike) == 2 else f"{EYE_NAMES[eye.side]}. {first.why}"

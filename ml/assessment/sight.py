@@ -1,7 +1,7 @@
 """Acuity, and an eye that is blind. A day counts by its best acuity."""
 
 from ml import acuity
-from ml.assessment.chart import Chart, day
+from ml.assessment.chart import Chart, day, one_a_day
 from ml.assessment.protocol import Protocol
 from ml.assessment.record import Measured
 from ml.assessment.results import Acuity, Finding
@@ -27,8 +27,10 @@ def _earlier_best(readings: list[Measured]) -> float | None:
     return values[1 if len(values) > 2 else 0] if values else None
 
 
-def _fall(chart: Chart, protocol: Protocol) -> Finding | None:
-    readings, now = chart.acuities, chart.acuities[-1]
+def _fall(
+    chart: Chart, readings: list[Measured], protocol: Protocol, *, may_be_unaided: bool
+) -> Finding | None:
+    now = readings[-1]
     best = _earlier_best(readings)
     if best is None:
         return None
@@ -40,7 +42,7 @@ def _fall(chart: Chart, protocol: Protocol) -> Finding | None:
         best = min(best, readings[-2].value, *lately)
     elif now.value - best + ROUNDING < protocol.acuity_fall:
         return None
-    urgent = urgent and chart.is_recent(now.date)
+    urgent = urgent and chart.is_recent(now.date) and not may_be_unaided
     return chart.finding(
         "acuity_fall",
         "urgent" if urgent else "review",
@@ -55,7 +57,15 @@ def _fall(chart: Chart, protocol: Protocol) -> Finding | None:
 
 
 def findings(chart: Chart, protocol: Protocol) -> list[Finding]:
-    found = [fall] if chart.acuities and (fall := _fall(chart, protocol)) else []
+    found = []
+    if chart.acuities:
+        fall = _fall(chart, chart.acuities, protocol, may_be_unaided=False)
+        # A day's poorer reading may be without glasses, or may be the fall itself.
+        if (worst := one_a_day(chart.history.acuities, max))[-1] != chart.acuities[-1]:
+            unaided = worst[-1].value < acuity.OFF_CHART["HM"]
+            poorer = _fall(chart, worst, protocol, may_be_unaided=unaided)
+            fall = poorer if poorer and (not fall or poorer.level == "urgent") else fall
+        found += [fall] if fall else []
     now = newest(chart)
     if chart.blind:
         by_acuity = now and now.logmar >= acuity.OFF_CHART["HM"]

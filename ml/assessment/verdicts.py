@@ -141,7 +141,7 @@ def _without_verdict(chart: Chart) -> Finding:
 
 
 def findings(chart: Chart, judged: Judgement | None) -> list[Finding]:
-    """None only for a verdict of no change that no clinician contradicts."""
+    """Findings for every verdict but a "no change" from fields that no clinician contradicts."""
     verdict, state = chart.verdict, state_shown(chart, judged)
     overruled = judged is not None and state != (verdict.state if verdict else None)
     found = [_judged(chart, judged)] if judged and overruled else []
@@ -152,6 +152,13 @@ def findings(chart: Chart, judged: Judgement | None) -> list[Finding]:
         found.append(_worsening(chart, verdict, verdict.state))
     elif verdict.state == "too_early":
         found.append(_unsettled(chart, verdict))
+    elif verdict.oct_only:
+        text = "The scans show no change, but there is no field, and OCT alone misses some loss."
+        found.append(chart.finding("no_field", "watch", "No field yet", text, "Test the field."))
+    if disease := chart.history.other_disease:
+        text = f"Other disease can also change these tests: {disease.rstrip('. ')}."
+        action = "Allow for it when you read them."
+        found.append(chart.finding("other_disease", "note", "Other disease", text, action, mark=""))
     if chart.stated_diagnosis in ("ocular_hypertension", "suspect") and chart.has_lasting_defect:
         text = f"The diagnosis is “{chart.history.diagnosis}”, but the last two fields show a defect."
         keys = tuple(test.key for test in chart.usable[:-3:-1])

@@ -25,7 +25,7 @@ OTHER_AGE = "The stated age does not fit this eye's earlier tests: check that it
 
 # No healthy or retest field in the public sets comes near these.
 SUPRANORMAL_DB, SUPRANORMAL_POINTS, SUPRANORMAL_MEAN_DB = 8.0, 5, 4.0
-CEILING_DB = {"humphrey": 44.0, "octopus": 38.0}  # for size V and Octopus, which have no norms here
+OCTOPUS_CEILING_DB, SIZE_V_CEILING_DB = 40.0, 44.0  # these have no norms here
 USUAL_AGE = 60
 
 RIM_LOST_DB, RIM_SHARE, INSIDE_WITHIN_DB = -12.0, 0.4, -4.0
@@ -85,9 +85,11 @@ def _is_supranormal(field: Field, deviation_db: np.ndarray | None) -> bool:
     if not field.db.size:
         return bool(printed and field.scale == "humphrey" and (printed.md or 0) > SUPRANORMAL_MEAN_DB)
     if deviation_db is None:
-        return np.count_nonzero(field.db >= CEILING_DB[field.scale]) >= SUPRANORMAL_POINTS
+        standard_octopus = field.scale == "octopus" and field.stimulus == "III"
+        ceiling_db = OCTOPUS_CEILING_DB if standard_octopus else SIZE_V_CEILING_DB
+        return int(np.count_nonzero(field.db >= ceiling_db)) >= SUPRANORMAL_POINTS
     too_high = np.count_nonzero(deviation_db >= SUPRANORMAL_DB) >= SUPRANORMAL_POINTS
-    return too_high or deviation_db.sum() > SUPRANORMAL_MEAN_DB * len(deviation_db)
+    return bool(too_high or deviation_db.sum() > SUPRANORMAL_MEAN_DB * len(deviation_db))
 
 
 def _is_rim(deviation_db: np.ndarray) -> bool:

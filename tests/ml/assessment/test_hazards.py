@@ -239,3 +239,35 @@ def test_time_and_waiting_files_only_take_reassurance_away():
     assert codes(on_day(stored, TODAY, True)) == ["file_waiting"]
     late = on_day(stored, TODAY + dt.timedelta(900))
     assert set(codes(late)) == {"stale", "overdue"} and late.recall.overdue and late.no_outlook
+
+
+def test_loss_that_no_trend_follows_is_not_clear():
+    def ring(field):
+        return lowered(field, lambda x, y: 25 * (np.hypot(x, y) > 24) * (np.abs(y) > 4))
+
+    assert assessed(with_fields(fields(pattern="30-2"))).attention == "clear"
+    assert "outer_loss" in codes(assessed(with_fields(hazards.newest_changed(ring, fields(pattern="30-2")))))
+
+
+def test_a_slightly_lower_newest_field_is_not_clear():
+    assert (
+        assessed(with_fields(hazards.newest_changed(lambda field: lowered(field, 3.5)))).attention != "clear"
+    )
+
+
+def test_a_swollen_disc_is_not_good_news():
+    def swollen(scan):
+        return replace(scan, sectors_um={name: 1.4 * um for name, um in scan.sectors_um.items()})
+
+    found = assessed(with_right(exams=(*fields(), *hazards.newest_changed(swollen, hazards.scans()))))
+    assert levels(found)["oct_rise"] == "review"
+
+
+def test_scans_alone_are_not_clear():
+    assert assessed(with_right(exams=hazards.scans())).right.attention == "watch"
+
+
+@pytest.mark.parametrize(("second", "level"), [(0.7, "review"), (3.0, "urgent")])
+def test_a_good_acuity_does_not_hide_a_poor_one_of_the_same_day(second, level):
+    acuities = (*hazards.quiet_record().right.acuities, Measured(DATES[-1], second))
+    assert levels(assessed(with_right(acuities=acuities))) == {"acuity_fall": level}

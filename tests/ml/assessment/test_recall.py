@@ -66,3 +66,12 @@ def test_the_clinic_sets_thresholds_and_intervals():
     own = Protocol(urgent_pressure=28, recall=Protocol().recall | {"early": Intervals(9, 6, 4, 3, 2)})
     assert months_to_field(hazards.quiet_record(), own) == 9
     assert [assessed(hazards.pressures(28), p).attention for p in (Protocol(), own)] == ["review", "urgent"]
+
+
+def test_a_high_pressure_is_taken_again_within_days():
+    assert (assessed(hazards.pressures(32)).recall.date - DATES[-1]).days == 7
+
+
+def test_a_scan_that_is_due_waits_for_the_visit():
+    found = assessed(with_right(exams=(*fields(), *hazards.scans()[:-3])))
+    assert not found.recall.overdue and "OCT, both eyes" in found.recall.tests
