@@ -23,8 +23,8 @@ from clinic.jobs import broker, periodic
 from clinic.jobs.models import Job
 from clinic.jobs.queueing import JobKind
 from clinic.operations import upkeep
-from clinic.records import signal_limit
-from clinic.records.models import Baseline, Identifier, Measurement, Patient, Treatment, Version
+from clinic.records import originals, signal_limit
+from clinic.records.models import Baseline, Measurement, Patient, Treatment
 from clinic.reports import research_jobs, sending
 from clinic.reports.models import Delivery, ResearchExport
 from clinic.review import cohort_summary, worklist_rows
@@ -88,6 +88,7 @@ JOBS: dict[str, JobKind] = {
     batches.SMALL: JobKind(processing.run),
     batches.BULK: JobKind(processing.run, Queue.BULK, 3 * HOUR),
     undoing.JOB: JobKind(undoing.run, Queue.BULK, 3 * HOUR),
+    undoing.RETURN_STRAYS: JobKind(undoing.return_strays, Queue.TODAY),
     scoring.EXPLAIN: JobKind(scoring.explain, Queue.MODELS, 10 * MINUTE),
     registry.RESCORE: JobKind(scoring.rescore, Queue.MODELS, 10 * MINUTE),
     training.TRAIN: JobKind(training.train, Queue.TRAINING, 14 * DAY),
@@ -106,20 +107,20 @@ PERIODIC: Sequence[Callable[[], object]] = (
     computing.queue_stale,
     assessing.queue_stale,
     computing.forget_finished_jobs,
+    batches.queue_stranded,
+    originals.delete_leftovers,
+    periodic.undo_a_fast_clock,
     periodic.forget_gone_workers,
     broker.prune,
     ResearchExport.forget_the_old,
     upkeep.schedule,
 )
 
-# Rows that go with the patient or eye that this field names in a merge, and come back if it is reversed.
+# Rows that a merge carries over by this field, and its reversal carries back. For tests, see `ownership`.
 FOLLOW_A_MERGE: Sequence[tuple[type[Model], str]] = (
-    (Identifier, "patient"),
     (Measurement, "eye"),
     (Treatment, "eye"),
     (Baseline, "eye"),
-    (Version, "eye"),
-    (Version, "home"),
     (Grading, "eye"),
     (SignOff, "patient"),
     (Delivery, "patient"),

@@ -137,6 +137,9 @@ networks:
 volumes:
   data:
   backups:
+    # Not Compose's own, so that `down -v` cannot delete the backups together with the data.
+    external: true
+    name: arcuate_backups
   postgres:
   caddy:
   demo:

@@ -95,3 +95,15 @@ def page_as(live_server, browser, signed_in):
 
     yield make
     assert problems == []
+
+
+@pytest.fixture
+def whole_db(transactional_db):
+    """For tests that rebuild or seal the database."""
+    from django.contrib.contenttypes.models import ContentType
+
+    from clinic.accounts import audit
+
+    yield
+    audit.unseal()
+    ContentType.objects.clear_cache()

@@ -12,7 +12,7 @@ from django.core.files import File
 from django.core.files.base import ContentFile
 from django.core.files.storage import default_storage
 from django.db import transaction
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from clinic.accounts import audit
@@ -136,3 +136,10 @@ def files_under(folder: Path) -> Iterator[Path]:
         for name in sorted(names):
             if not name.startswith(".") and not is_junk(name) and Path(parent, name).is_file():
                 yield Path(parent, name)
+
+
+def queue_stranded() -> None:
+    """Give a new job to any pending file whose job has ended without it, so that none waits for ever."""
+    ended = Q(job=None) | Q(job__status=Job.Status.DONE)
+    stranded = Upload.objects.filter(ended, state=Upload.State.PENDING)
+    read_again(Upload.objects.filter(pk__in=list(stranded.values_list("pk", flat=True))), None, BULK)

@@ -1,20 +1,21 @@
 """What a person settles about files that could not go in by themselves."""
 
-import datetime as dt
 from dataclasses import dataclass, replace
 from typing import Any
 
-from django.db.models import QuerySet
+from django.db.models import Exists, OuterRef, QuerySet
 
 from clinic.accounts import audit
 from clinic.accounts.models import User
-from clinic.intake import batches, names
+from clinic.intake import batches, erased, names
+from clinic.intake.erasure import Erasure
 from clinic.intake.matching import DETAILS, Register
 from clinic.intake.models import Subject, Upload
+from clinic.intake.traces import Traces
 from clinic.jobs import queueing
 from clinic.jobs.models import Job
 from clinic.readers.contents import Identity
-from clinic.records import corrections, patients
+from clinic.records import corrections, details, ownership, patients
 from clinic.records.corrections import Cannot
 from clinic.records.locks import filing_lock
 from clinic.records.models import Exam, Identifier, Patient
@@ -23,20 +24,30 @@ from ml.exams import DAYS_A_YEAR
 SAME_AGE_YEARS = 1.5  # tables often state whole years
 
 
-def held() -> QuerySet:
+def _all_held() -> QuerySet[Subject]:
     live = [Upload.State.READ, Upload.State.PENDING]
     return Subject.objects.filter(state=Subject.State.HELD, upload__state__in=live)
 
 
-def alike(subject: Subject) -> QuerySet:
+def held() -> QuerySet[Subject]:
+    """Who waits for a decision. A file that was sent twice counts once, by its first arrival."""
+    same = _all_held().filter(key=OuterRef("key"), upload__original=OuterRef("upload__original"))
+    return _all_held().exclude(Exists(same.filter(pk__lt=OuterRef("pk"))))
+
+
+def is_held(subject: Subject) -> bool:
+    return _all_held().filter(pk=subject.pk).exists()
+
+
+def alike(subject: Subject) -> QuerySet[Subject]:
     """Every waiting file that describes the person in the same words."""
     return held().filter(key=subject.key)
 
 
 def _undecided(subject: Subject) -> list[Subject]:
-    if not held().filter(pk=subject.pk).exists():
+    if not is_held(subject):
         raise Cannot("Someone has already decided on this file.")
-    return list(alike(subject))
+    return list(_all_held().filter(key=subject.key))
 
 
 def _settle(subjects: list[Subject], patient: Patient, by: User | None, *, made: bool = False) -> None:
@@ -44,30 +55,33 @@ def _settle(subjects: list[Subject], patient: Patient, by: User | None, *, made:
     if born and any(date < str(born) for subject in subjects for date, _, _ in subject.preview):
         raise Cannot("These tests are from before that patient was born.")
     chosen = Subject.objects.filter(pk__in=[subject.pk for subject in subjects])
-    chosen.update(state=Subject.State.DECIDED, patient=patient, by_hand=True, made_patient=made)
+    named = ownership.record_named(patient, subjects[0].issuer, subjects[0].stated_id)
+    chosen.update(state=Subject.State.DECIDED, patient=named, by_hand=True, made_patient=made)
     uploads = [subject.upload_id for subject in subjects]
     audit.record(by, "changed", "waiting files assigned", [patient.key], uploads=uploads)
     batches.read_again(Upload.objects.filter(pk__in=uploads), by)
 
 
-def _check_birth_date(patient: Patient, born: dt.date | None) -> None:
-    if born and Exam.objects.filter(eye__patient=patient, date__lt=born).exists():
-        raise Cannot("That birth date is after one of this patient's exams.")
+def _take_details(patient: Patient, subject: Subject, by: User | None) -> None:
+    before = details.details_of(patient)
+    stated = [name for name in DETAILS if getattr(subject, name)]
+    for name in stated:
+        setattr(patient, name, getattr(subject, name))
+    patients.save(patient, by, stated)
+    if subject.stated_id and not id_is_taken(subject.identity):
+        patient.identifiers.create(issuer=subject.issuer, value=subject.stated_id)
+    details.record_edit(patient, before, by, subject.upload_id)
 
 
 def assign(subject: Subject, patient: Patient, by: User | None, *, correct_record: bool = False) -> None:
-    """With `correct_record`, the record takes the file's name and birth date, and its id if that is free."""
+    """File a waiting person's tests under a patient.
+
+    With `correct_record`, the record takes the file's name and birth date, and its id if that is free.
+    """
     with filing_lock():
         subjects, patient = _undecided(subject), corrections.living(patient)
-        stated = [name for name in DETAILS if getattr(subject, name)] if correct_record else []
-        if "birth_date" in stated:
-            _check_birth_date(patient, subject.birth_date)
-        for name in stated:
-            setattr(patient, name, getattr(subject, name))
-        if stated:
-            patients.save(patient, by, stated)
-        if correct_record and subject.stated_id and not id_is_taken(subject.identity):
-            patient.identifiers.create(issuer=subject.issuer, value=subject.stated_id)
+        if correct_record:
+            _take_details(patient, subject, by)
         _settle(subjects, patient, by)
 
 
@@ -80,6 +94,7 @@ def add_patient(who: Identity, by: User | None) -> Patient:
         if id_is_taken(who):
             raise Cannot(f"The id {who.patient_id} belongs to another patient.")
         [patient] = patients.create([who])
+        details.check(patient)
         audit.record(by, "changed", "patient added", [patient.key])
         return patient
 
@@ -87,9 +102,11 @@ def add_patient(who: Identity, by: User | None) -> Patient:
 def correct_patient(
     patient: Patient, changes: dict[str, Any], ids: dict[Identifier, str], added_id: str, by: User | None
 ) -> None:
-    """`ids` gives new values for the patient's ids; an empty one takes the id away."""
+    """Correct a patient's details. `ids` gives new values for their ids; an empty one takes the id away."""
     with filing_lock():
-        _check_birth_date(patient, changes.get("birth_date"))
+        if corrections.living(patient) != patient:
+            raise Cannot("This record has just been merged into another.")
+        before = details.details_of(patient)
         edits = list(ids.items())
         if added_id:
             edits.append((Identifier(patient=patient), added_id))
@@ -108,6 +125,7 @@ def correct_patient(
             setattr(patient, name, value)
         if changes:
             patients.save(patient, by, list(changes))
+        details.record_edit(patient, before, by)
 
 
 def as_new_patient(subject: Subject, patient_id: str, by: User | None) -> Patient:
@@ -126,6 +144,18 @@ def discard(subject: Subject, by: User | None) -> None:
         pks = [one.pk for one in _undecided(subject)]
         Subject.objects.filter(pk__in=pks).update(state=Subject.State.DISCARDED)
         audit.record(by, "changed", "waiting files set aside", upload=subject.upload_id)
+
+
+def may_delete(subject: Subject) -> bool:
+    """Whether it waits as an erased patient, and for no patient on record."""
+    return subject.reason == erased.REASON and not subject.candidates.exists()
+
+
+def delete(subject: Subject, by: User | None) -> None:
+    """Take an erased patient out of the waiting files that would have brought them back."""
+    if not (is_held(subject) and may_delete(subject)):
+        raise Cannot("Someone has already decided on this file.")
+    Erasure(Traces((subject.identity,))).run(by, then=lambda: None)
 
 
 def set_aside(upload: Upload, by: User | None, *, aside: bool = True) -> None:
@@ -182,7 +212,7 @@ def namesake_ids(upload: Upload) -> QuerySet:
 
 def pairings(upload: Upload, identifiers: list) -> list[Pairing]:
     mine = upload.subjects.filter(state=Subject.State.FILED, stated_id__in=[one.value for one in identifiers])
-    ours = {subject.stated_id: subject.owner for subject in mine.select_related("patient")}
+    ours = {subject.stated_id: subject.owner.survivor for subject in mine.select_related("patient")}
     pairs = dict.fromkeys((one.value, one.patient) for one in identifiers)
     return [
         Pairing(value, ours[value], theirs, (_born(ours[value]), _born(theirs))) for value, theirs in pairs

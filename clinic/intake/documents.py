@@ -67,21 +67,6 @@ def source_of(exam: Exam) -> Source | None:
     return exam.sources.filter(**({"original": best} if best else {})).select_related("original").first()
 
 
-def taken_from(document: Exam) -> list[Exam]:
-    """The patient's exams that a person typed in or boxed from this document."""
-    same_file = Exam.objects.filter(sources__original__in=document.sources.values("original"))
-    mine = same_file.filter(eye__patient=document.eye.patient, richness=Richness.TRANSCRIBED)
-    return list(mine.select_related("eye__patient").distinct())
-
-
-def family_of(exam: Exam) -> list[Exam]:
-    """What must move together: a document, its copy on the other eye, and all that was taken from it."""
-    if exam.kind != "document":
-        return [exam]
-    copies = Exam.objects.filter(eye__patient=exam.eye.patient, kind="document", fingerprint=exam.fingerprint)
-    return [*copies.select_related("eye__patient"), *taken_from(exam)]
-
-
 def transcribe(document: Exam, values: Sequence[Any], by: User | None) -> None:
     """File values taken from a document. Typing the same test in again replaces the first attempt."""
     source = source_of(document)
@@ -99,7 +84,7 @@ def transcribe(document: Exam, values: Sequence[Any], by: User | None) -> None:
         replacing = {
             (v.eye, v.date, v.kind, getattr(v, "pattern", "") or getattr(v, "shows", "")) for v in values
         }
-        for earlier in taken_from(document):
+        for earlier in corrections.taken_from(document):
             label = earlier.label if earlier.kind in ("field", "picture") else ""
             if (earlier.eye.side, earlier.date, earlier.kind, label) in replacing:
                 corrections.remove_exam(earlier, by)

@@ -1,181 +1,177 @@
-"""Which part of a stored file is one patient's: for their downloads, their export and their erasure."""
+"""Taking one person out of the stored files and their names."""
 
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import partial
 
-from django.core.files.storage import default_storage
-from django.db import transaction
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 
-from clinic.intake import names
-from clinic.intake.matching import identity_of
+from clinic.accounts import audit
+from clinic.accounts.models import User
+from clinic.intake import batches, shares
 from clinic.intake.models import Subject, Upload
-from clinic.readers.contents import Identity, Refused
+from clinic.intake.shares import WHOLE, Share
+from clinic.intake.traces import Traces
+from clinic.readers import detect, signatures
+from clinic.readers.contents import DateOrder, Refused
+from clinic.readers.errors import named_errors
+from clinic.readers.redact import redact
+from clinic.readers.table_files import candidate_sheets, is_workbook
 from clinic.records import originals
-from clinic.records.models import Identifier, Original, Patient, Source, Version
+from clinic.records.locks import filing_lock
+from clinic.records.models import Original
 from clinic.records.revisions import chunks
 
-WHOLE = 0  # in place of a row, for a file that has none
+State = Upload.State
+ORDERS: tuple[DateOrder, ...] = ("dmy", "mdy")
+TRIES = 3  # at rewriting the files before taking the lock, in case more arrive meanwhile
 
 
-@dataclass
-class Share:
-    mine: set[int] = field(default_factory=set)
-    others: set[int] = field(default_factory=set)
-    unclaimed: bool = False  # some rows are of nobody known
+@dataclass(frozen=True)
+class Cut:
+    """A file that holds the person, and the rows of others in it."""
+
+    original: Original
+    keep: frozenset[int]
 
 
-def _records(patient: Patient) -> list[Patient]:
-    return [patient, *(record for merged in patient.merged.all() for record in _records(merged))]
-
-
-def _has_id(one: Identifier, who: Identity) -> bool:
-    unnamed = not (one.issuer and who.issuer) and not names.from_table(one.issuer + who.issuer)
-    return one.value == who.patient_id and (one.issuer == who.issuer or unnamed)
-
-
-def _unfiled(patient: Patient) -> list[Subject]:
-    """Descriptions in files that never went in, which are plainly of this patient."""
-    ids = list(patient.identifiers.all())
-    near = Q(stated_id__in=[one.value for one in ids])
-    if patient.birth_date:
-        near |= Q(birth_date=patient.birth_date)
-    found = []
-    for subject in Subject.objects.filter(near, patient=None):
-        who, own = subject.identity, identity_of(patient)
-        same_id = any(_has_id(one, who) for one in ids)
-        same_birth = who.birth_date is not None and who.birth_date == own.birth_date
-        if (names.agree(who, own) and (same_id or same_birth)) or (
-            same_id and not names.conflict(who, own) and (same_birth or not who.birth_date)
-        ):
-            found.append(subject)
-    return found
-
-
-def _rows_in(upload: Upload) -> set[int]:
-    """Halfway through an import, only the file itself knows the rows that are still to come."""
-    from clinic.readers import detect
-
-    try:
-        contents = detect.read(originals.read(upload.file), date_order="dmy")  # any order gives the rows
-    except Refused:
-        return set()
-    return {reading.row for reading in contents.readings if reading.row} | {
-        note.row for note in contents.notes
-    }
-
-
-def _delete(original: Original) -> None:
-    original.sources.all().delete()
-    original.versions.update(original=None)
-    transaction.on_commit(partial(default_storage.delete, original.path))
-    original.delete()
-
-
-def share_of(original: Original, patient: Patient) -> Share:
-    own = {record.pk for record in _records(patient)}
-    unfiled = {subject.pk for subject in _unfiled(patient)}
-    share = Share()
-    # Where a test is now outranks whom the file named, since a person may have moved it.
-    for rows in (
-        original.sources.values_list("row", "exam__eye__patient"),
-        original.versions.values_list("row", "eye__patient"),
-    ):
-        for row, owner in rows:
-            (share.mine if owner in own else share.others).add(row)
-    placed = share.mine | share.others
-    subjects = list(
-        Subject.objects.filter(upload__original=original).values_list("pk", "patient", "rows", "upload")
+def _lines(data: bytes) -> list[tuple[int, str]]:
+    """A table's rows as text, or any other file as one."""
+    is_table = is_workbook(data) or not any(
+        check(data)
+        for check in (signatures.is_dicom, signatures.is_pdf, signatures.is_picture, signatures.is_xml)
     )
-    several = len(subjects) > len({upload for *_, upload in subjects})
-    for pk, owner, rows, _ in subjects:
-        lines = set(rows) - placed if rows else {WHOLE} if several or not placed else set()
-        (share.mine if owner in own or pk in unfiled else share.others).update(lines)
-    if importing := original.uploads.filter(state=Upload.State.PENDING).first():
-        share.others |= _rows_in(importing) - share.mine
-    known = share.mine | share.others
-    for problems, faults in original.uploads.filter(faults__gt=0).values_list("problems", "faults"):
-        share.unclaimed |= faults > len(problems) or any(
-            row not in known and (row or WHOLE not in known) for row, _ in problems
-        )
+    if is_table:
+        with suppress(Refused), named_errors():
+            known = detect.any_table(data, "dmy")
+            sheets = [known.sheet] if known else candidate_sheets(data)
+            return [(line, " ".join(texts)) for sheet in sheets for line, texts in sheet.rows()]
+    return [(WHOLE, data.decode(errors="replace"))]
+
+
+def _search(original: Original, person: Traces) -> Share:
+    """Whose each row is in a file that has not gone in, of which only the file itself can tell."""
+    try:
+        data = originals.read(original)
+    except originals.Lost:
+        return Share()
+    share, readable = Share(), False
+    for order in ORDERS:
+        with suppress(Refused):
+            contents, readable = detect.read(data, date_order=order), True
+            for item in contents.items:
+                (share.mine if person.fits(item.identity) else share.others).add(item.row or WHOLE)
+    for line, text in _lines(data):
+        if line not in share.others and person.mentioned_in(text, loosely=not readable):
+            share.mine.add(line)
+        elif line != WHOLE:
+            share.others.add(line)
     return share
 
 
-def part_for(original: Original, patient: Patient) -> bytes:
-    """The file with nobody else in it. Raises `Refused` if there is none."""
-    from clinic.readers.redact import redact
+@dataclass
+class Erasure:
+    """The files' part in erasing a person. It remembers the slow work, so that the lock is held briefly."""
 
-    share = share_of(original, patient)
-    if not share.others and not share.unclaimed:
-        return originals.read(original)
-    if not (rows := share.mine - share.others - {WHOLE}):
-        raise Refused("This file also holds other patients' tests, and cannot be divided.")
-    return redact(originals.read(original), rows, keep_row_numbers=False)
+    person: Traces
+    searched: dict[Original, Share] = field(default_factory=dict)
+    rewritten: dict[Cut, bytes | None] = field(default_factory=dict)  # None: it cannot be divided
+    naming: set[int] = field(default_factory=set)  # the uploads whose names mention the person
+    names_read_to: int = 0
 
+    def cuts(self) -> list[Cut]:
+        """Every stored file that holds anything of the person, as things stand now."""
+        subjects = self.person.subjects()
+        unread = Q(state__in=[State.PENDING, State.DATES, State.REFUSED]) | Q(
+            state=State.UNDONE, subjects=None
+        )
+        unsearched = set(Original.objects.filter(uploads__in=Upload.objects.filter(unread)))
+        found = []
+        for original in sorted(shares.files_of(self.person) | unsearched, key=lambda one: one.pk):
+            share = shares.share_of(original, self.person, subjects)
+            # A test that was moved to another patient stays theirs, but its row still names this one.
+            for subject in subjects:
+                if subject.upload.original_id == original.pk:
+                    share.mine.update(subject.rows or [WHOLE])
+            if original in unsearched:
+                if original not in self.searched:
+                    self.searched[original] = _search(original, self.person)
+                share.mine |= self.searched[original].mine
+                share.others |= self.searched[original].others
+            if share.mine:
+                found.append(Cut(original, frozenset(share.others - share.mine - {WHOLE})))
+        return found
 
-def _shares(patient: Patient) -> dict[Original, Share]:
-    records = _records(patient)
-    pks = {
-        *Source.objects.filter(exam__eye__patient__in=records).values_list("original", flat=True),
-        *Version.objects.filter(eye__patient__in=records).values_list("original", flat=True),
-        *Subject.objects.filter(patient__in=records).values_list("upload__original", flat=True),
-        *(subject.upload.original_id for subject in _unfiled(patient)),
-    }
-    shares = {
-        original: share_of(original, patient) for original in Original.objects.filter(pk__in=pks - {None})
-    }
-    return {original: share for original, share in shares.items() if share.mine}
+    def rewrite(self, cut: Cut) -> bytes | None:
+        """The file with only the others' rows, unless it has none, is lost or cannot be divided."""
+        if cut not in self.rewritten:
+            self.rewritten[cut] = None
+            with suppress(Refused):
+                self.rewritten[cut] = redact(originals.read(cut.original), cut.keep) if cut.keep else None
+        return self.rewritten[cut]
 
+    def _read_names(self) -> None:
+        for pk, name in Upload.objects.filter(pk__gt=self.names_read_to).values_list("pk", "name").iterator():
+            self.names_read_to = max(self.names_read_to, pk)
+            if self.person.mentioned_in(name, loosely=True):
+                self.naming.add(pk)
 
-def rows_of(patient: Patient) -> dict[Original, set[int]]:
-    """No rows means the whole file. One that is shared and cannot be divided is left out."""
-    found = {}
-    for original, share in _shares(patient).items():
-        shared = share.others or share.unclaimed
-        rows = share.mine - share.others - {WHOLE} if shared else set()
-        if rows or not shared:
-            found[original] = rows
-    return found
+    def run(self, by: User | None, then: Callable[[], None]) -> None:
+        """Erase the person from the files, and do `then` in the same transaction."""
+        for tries_left in reversed(range(TRIES)):
+            self._read_names()
+            for cut in self.cuts():
+                if cut not in self.rewritten and (data := self.rewrite(cut)):
+                    originals.expect(data)
+            with filing_lock():
+                cuts = self.cuts()
+                if tries_left and any(cut.keep and cut not in self.rewritten for cut in cuts):
+                    continue
+                self._apply(cuts, by)
+                return then()
 
+    def _apply(self, cuts: list[Cut], by: User | None) -> None:
+        subjects = [subject.pk for subject in self.person.subjects()]
+        touched = Upload.objects.filter(original__in=[cut.original for cut in cuts])
+        archives = {pk for pk in touched.values_list("archive", flat=True) if pk}
+        self._scrub_names(
+            Upload.objects.filter(Q(pk__in=touched) | Q(pk__in=archives) | Q(archive__in=archives))
+        )
+        # An archive is kept only if part of it could not be unpacked, and it cannot be divided.
+        kept_archives = set(Original.objects.filter(uploads__in=archives)) - {cut.original for cut in cuts}
+        for cut in [*cuts, *(Cut(original, frozenset()) for original in kept_archives)]:
+            copy = self._replace(cut, data) if (data := self.rewrite(cut)) else None
+            hashes = {"old": cut.original.sha256, "new": copy.sha256 if copy else None}
+            what = "original redacted" if copy else "original deleted"
+            audit.record(by, "changed", what, [record.key for record in self.person.records[:1]], **hashes)
+            if copy != cut.original:
+                originals.delete(cut.original)
+        Upload.objects.filter(pk__in=archives, members=None).delete()
+        Subject.objects.filter(pk__in=subjects).delete()
 
-def _redacted(original: Original, keep: set[int]) -> Original | None:
-    from clinic.readers.redact import redact
+    def _scrub_names(self, related: QuerySet[Upload]) -> None:
+        self._read_names()
+        for ids in chunks(sorted(self.naming.union(related.values_list("pk", flat=True)))):
+            for upload in Upload.objects.filter(pk__in=ids).select_related("original"):
+                name, message = self.person.scrubbed(upload.name)[:255], upload.message
+                if self.person.mentioned_in(message, loosely=True):
+                    message = self.person.scrubbed(message)
+                if (name, message) != (upload.name, upload.message):
+                    Upload.objects.filter(pk=upload.pk).update(name=name, message=message)
+                if upload.original and (name := self.person.scrubbed(upload.file.name)) != upload.file.name:
+                    Original.objects.filter(pk=upload.file.pk).update(name=name[:255])
 
-    try:
-        data = redact(originals.read(original), keep)
-    except Refused:
-        return None
-    copy = originals.keep(data, original.name)
-    Original.objects.filter(pk=copy.pk).update(format=original.format)
-    for upload in original.uploads.all():
-        upload.problems = [[row, message] for row, message in upload.problems if row in keep]
-        upload.original, upload.faults, upload.size = copy, len(upload.problems), copy.size
-        upload.save(update_fields=["problems", "original", "faults", "size"])
-    for rows in chunks(sorted(keep)):
-        original.sources.filter(row__in=rows).update(original=copy)
-        original.versions.filter(row__in=rows).update(original=copy)
-    return copy
-
-
-def forget(patient: Patient) -> list[tuple[str, str | None]]:
-    """Deletes the patient's own files and redacts shared ones. Returns each old hash with its successor.
-
-    Call it in the transaction that then deletes the patient.
-    """
-    replaced = []
-    unfiled = [subject.pk for subject in _unfiled(patient)]
-    shares = _shares(patient)
-    archives = list(Upload.objects.filter(members__original__in=list(shares)).values_list("pk", flat=True))
-    for original, share in shares.items():
-        keep = share.others - share.mine - {WHOLE}
-        copy = _redacted(original, keep) if keep else None
-        replaced.append((original.sha256, copy.sha256 if copy else None))
-        if copy != original:
-            _delete(original)
-    # An archive is kept only if part of it could not be unpacked. Its name alone may name the patient.
-    for original in Original.objects.filter(uploads__in=archives).distinct():
-        replaced.append((original.sha256, None))
-        _delete(original)
-    Upload.objects.filter(pk__in=archives, members=None).delete()
-    Subject.objects.filter(pk__in=unfiled).delete()
-    return replaced
+    def _replace(self, cut: Cut, data: bytes) -> Original:
+        original = cut.original
+        copy = originals.keep(data, self.person.scrubbed(original.name))
+        Original.objects.filter(pk=copy.pk).update(format=original.format)
+        for upload in original.uploads.all():
+            upload.problems = [[row, message] for row, message in upload.problems if row in cut.keep]
+            upload.original, upload.faults, upload.size = copy, len(upload.problems), copy.size
+            upload.save(update_fields=["problems", "original", "faults", "size"])
+        for rows in chunks(sorted(cut.keep)):
+            original.sources.filter(row__in=rows).update(original=copy)
+            original.versions.filter(row__in=rows).update(original=copy)
+        # A worker may have the old file in hand.
+        batches.read_again(copy.uploads.filter(state=State.PENDING), None)
+        return copy

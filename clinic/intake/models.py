@@ -184,3 +184,9 @@ class Sender(models.Model):
 
     def __str__(self) -> str:
         return self.ae_title
+
+
+class ErasureMark(models.Model):
+    """What is left of an erased patient or test: see `erased`."""
+
+    mark = models.CharField(max_length=16, primary_key=True)

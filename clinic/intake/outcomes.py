@@ -7,7 +7,7 @@ from uuid import UUID
 
 from django.db.models import Count, QuerySet, Sum
 
-from clinic.intake import patient_lists
+from clinic.intake import patient_lists, whereabouts
 from clinic.intake.models import Batch, Subject, Upload
 from clinic.jobs.models import Job
 from clinic.records.revisions import chunks
@@ -38,6 +38,8 @@ class Outcome:
     new: int = 0  # tests
     known: int = 0
     held: int = 0
+    taken_off: int = 0
+    moved: int = 0
     problems: list[tuple[int | None, str]] = field(default_factory=list)
     patients: list[UUID] = field(default_factory=list)
 
@@ -59,6 +61,8 @@ def _read(upload: Upload, outcome: Outcome, tallies: dict[str, dict], reason: st
         count_of(outcome.new, f"new {noun}") + whose: outcome.new,
         f"{count_of(outcome.known, noun)} already on record": outcome.known,
         f"{count_of(outcome.held, noun)} waiting for a decision": outcome.held,
+        f"{count_of(outcome.taken_off, noun)} taken off the record by a person": outcome.taken_off,
+        f"{count_of(outcome.moved, noun)} since moved to another patient": outcome.moved,
         f"{count_of(discarded, noun)} set aside": discarded,
         f"{count_of(upload.faults, 'row')} skipped": upload.faults,
     }
@@ -79,7 +83,9 @@ def _verdict(upload: Upload, outcome: Outcome, tallies: dict[str, dict], reason:
     if upload.state == State.UNPACKED:
         return "unpacked", "Its files are listed on their own."
     if upload.state == State.UNDONE:
-        return "undone", "Its tests have been taken off the records."
+        if outcome.patients:
+            return "undone", "The same file came in another upload, which keeps its tests on the records."
+        return "undone", "Its tests have been taken off the records, but for any that another file brought."
     if upload.dismissed:
         return "dismissed", upload.message
     if upload.state == State.LOOSE:
@@ -92,7 +98,8 @@ def _verdict(upload: Upload, outcome: Outcome, tallies: dict[str, dict], reason:
 
 def of_all(uploads: Sequence[Upload]) -> list[Outcome]:
     tallies: dict[int, dict[str, dict]] = defaultdict(dict)
-    keys: dict[int, dict[UUID, None]] = defaultdict(dict)
+    without_tests: dict[int, dict[UUID, None]] = defaultdict(dict)
+    now = whereabouts.of_files({upload.original_id for upload in uploads if upload.original_id})
     reasons: dict[int, dict[str, None]] = defaultdict(dict)
     for some in chunks(uploads):
         subjects = Subject.objects.filter(upload__in=some)
@@ -100,21 +107,35 @@ def of_all(uploads: Sequence[Upload]) -> list[Outcome]:
             tests=Sum("tests"), new=Sum("new"), n=Count("pk")
         ):
             tallies[row["upload"]][row["state"]] = row
-        for pk, key in subjects.filter(state=Subject.State.FILED).values_list("upload", "patient__key"):
-            keys[pk][key] = None
-        speaking = subjects.filter(state__in=[Subject.State.HELD, Subject.State.FILED]).exclude(reason="")
+        no_tests = [upload for upload in some if now[upload.original_id or 0] == whereabouts.Whereabouts()]
+        filed_people = subjects.filter(
+            state=Subject.State.FILED, upload__in=no_tests, upload__state=State.READ
+        )
+        for subject in filed_people.select_related("patient").only("upload", "patient"):
+            without_tests[subject.upload_id][subject.owner.survivor.key] = None
+        speaking = subjects.filter(state=Subject.State.HELD).exclude(reason="")
         for pk, reason in speaking.values_list("upload", "reason").distinct():
             reasons[pk][reason] = None
     found = []
     for upload in uploads:
         outcome, own = Outcome(upload.pk, upload.name, format=upload.format), tallies[upload.pk]
+        here = now[upload.original_id or 0]
+        filed = own.get(Subject.State.FILED)
+        if filed or upload.state == State.UNDONE:
+            outcome.patients = list(here.patients or without_tests[upload.pk])
         if upload.state != State.UNDONE:
-            filed = own.get(Subject.State.FILED, {"tests": 0, "new": 0})
-            outcome.new, outcome.known = filed["new"], filed["tests"] - filed["new"]
             outcome.held = own.get(Subject.State.HELD, {}).get("tests", 0)
-            outcome.patients = list(keys[upload.pk])
+        if filed and upload.state != State.UNDONE:
+            outcome.taken_off, outcome.moved = (
+                min(here.taken_off, filed["tests"]),
+                min(here.moved, filed["tests"]),
+            )
+            outcome.new = min(filed["new"], filed["tests"] - outcome.taken_off)
+            outcome.known = filed["tests"] - outcome.taken_off - outcome.new
         outcome.problems = [(row, message) for row, message in upload.problems]
         outcome.state, outcome.message = _verdict(upload, outcome, own, " ".join(sorted(reasons[upload.pk])))
+        if upload.state == State.UNDONE:
+            outcome.patients = []
         found.append(outcome)
     return found
 

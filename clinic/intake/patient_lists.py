@@ -1,11 +1,20 @@
 """A list of patients without tests, as a clinic's own system exports it."""
 
 from clinic.readers import cells
-from clinic.readers.contents import AmbiguousDates, DateOrder, Identity, Problem, Refused
+from clinic.readers.contents import DateOrder, Identity, Problem, Refused
 from clinic.readers.errors import named_errors
-from clinic.readers.tables import Row, open_table
+from clinic.readers.table_files import candidate_sheets
+from clinic.readers.tables import Row, find_table, open_table
 
 FORMAT = "patient-list"
+NEEDS = ("patient", "birth_date")
+ALIASES = {"id": "patient"}
+
+
+def _is_header(keys: set[str]) -> bool:
+    """Two columns about people and none about tests. If one that it needs is lacking, the refusal says so."""
+    about_people = keys & {*NEEDS, "name", "family_name", "given_name", "sex"}
+    return len(about_people) >= 2 and not keys & {"eye", "date", "s1"}
 
 
 def _person(row: Row) -> tuple[Identity, int]:
@@ -27,12 +36,10 @@ def read(
     """Each person with their row, or None if the file is something else."""
     try:
         with named_errors("table"):
-            aliases = {"id": "patient"}
-            table = open_table(data, ("patient", "birth_date"), aliases=aliases, date_order=date_order)
-            if table.columns.keys() & {"eye", "date", "s1"}:
-                return None
-            return table.parse(_person)
-    except AmbiguousDates:
-        raise
+            table = find_table(candidate_sheets(data), _is_header, aliases=ALIASES)
     except Refused:
         return None
+    if table is None:
+        return None
+    with named_errors("table"):
+        return open_table(data, NEEDS, aliases=ALIASES, date_order=date_order).parse(_person)

@@ -3,24 +3,25 @@
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from uuid import UUID
 
 from django.db import connection
 from django.db.models import Q
 
 from clinic.accounts import audit
-from clinic.intake import names
+from clinic.intake import erased, names
 from clinic.intake.claims import Claim
 from clinic.intake.matching import DETAILS, Match, Record, Register
 from clinic.intake.models import Subject, Upload
-from clinic.records import corrections, patients, table_notes
+from clinic.records import corrections, ownership, patients
 from clinic.records.filing import file_versions
 from clinic.records.locks import filing_lock
-from clinic.records.models import Correction, Eye, Identifier
+from clinic.records.models import Correction, Eye, Identifier, Patient
+from clinic.records.table_notes import Noted, file_notes
 
 TESTS_AT_ONCE = 200
 PAUSE_S = 0.02  # SQLite has one writer, and those who wait for it look again this often
 PREVIEWED = 8
-REMOVED = "A test that a person took off the record stays off, until that is reversed on the patient's page."
 
 
 def _portions(claims: list[Claim]) -> Iterator[list[Claim]]:
@@ -46,9 +47,10 @@ def _portions(claims: list[Claim]) -> Iterator[list[Claim]]:
 
 
 def _still_open(claims: list[Claim]) -> list[Claim]:
-    """Another run of this job, a decision or an undo may have come first."""
+    """Another run of this job, a decision, an undo or an erasure may have come first."""
     pending = Upload.objects.filter(pk__in={claim.upload.pk for claim in claims}, state=Upload.State.PENDING)
-    live = set(pending.values_list("pk", flat=True))
+    unchanged = set(pending.values_list("pk", "original"))
+    live = {claim.upload.pk for claim in claims if (claim.upload.pk, claim.upload.original_id) in unchanged}
     stored = Subject.objects.filter(upload__in=live, key__in={claim.subject.key for claim in claims})
     subjects = {(subject.upload_id, subject.key): subject for subject in stored}
     for claim in claims:
@@ -83,17 +85,32 @@ def _decided_before(claim: Claim) -> Subject | None:
     return None if _overturned(earlier.filter(upload__original=last.upload.original_id)[0]) else last
 
 
-def _match(claim: Claim, register: Register, seen: set[str]) -> Match:
+def _set_aside_before(claim: Claim) -> bool:
+    """Whether a person set these tests aside when the same file last came."""
+    earlier = Subject.objects.filter(key=claim.subject.key, upload__original=claim.upload.original_id)
+    return earlier.order_by("pk").values_list("state", flat=True).last() == Subject.State.DISCARDED
+
+
+def _match(claim: Claim, register: Register, seen: set[str], *, marked: bool) -> Match:
     chosen = claim.subject if claim.subject.patient_id else None
     match = register.match(claim.who, claim.tests)
+    if marked and not (chosen and chosen.by_hand):
+        return Match("held", match.records, erased.REASON)
+    if marked:
+        erased.forget(claim)
     if not chosen and match.verdict != "known" and claim.subject.key in seen:
         chosen = _decided_before(claim)
     if not chosen:
         return match
     pk = corrections.living(chosen.owner).pk
     register.load([pk])
-    claim.subject.by_hand = chosen.by_hand
+    claim.subject.by_hand, claim.subject.patient = chosen.by_hand, chosen.owner
     return Match("known", [register.by_pk[pk]])
+
+
+def _details_were_corrected(subject: Subject) -> bool:
+    """If so, a file that is read again must not teach the record what a person has put right."""
+    return ownership.standing(Correction.Kind.DETAILS).filter(patient=subject.owner).exists()
 
 
 def _learn(record: Record, claim: Claim, register: Register) -> None:
@@ -119,6 +136,17 @@ def _learn(record: Record, claim: Claim, register: Register) -> None:
     register.add(record)
 
 
+def _name_merged_records(placed: dict[Claim, Record]) -> None:
+    """Note which of a merged patient's records each file means, for the day that the merge is reversed."""
+    known = [record.patient for record in placed.values() if record.patient]
+    merged = set(Patient.objects.filter(merged_into__in=known).values_list("merged_into", flat=True))
+    for claim, record in placed.items():
+        if record.patient and record.patient.pk in merged and not claim.subject.patient_id:
+            claim.subject.patient = ownership.record_named(
+                record.patient, claim.who.issuer, claim.who.patient_id
+            )
+
+
 def _make_rows(placed: dict[Claim, Record]) -> None:
     """The patients and ids that are new."""
     records = list(dict.fromkeys(placed.values()))
@@ -127,7 +155,11 @@ def _make_rows(placed: dict[Claim, Record]) -> None:
     for record, patient in zip(unmade, patients.create(bare), strict=True):
         record.patient = patient
     wanted = [(record, name) for record in records for name, pk in record.ids.items() if pk is None]
-    rows = [Identifier(patient=record.patient, issuer=name[0], value=name[1]) for record, name in wanted]
+    homes = {(claim.who.issuer, claim.who.patient_id): claim.subject.patient_id for claim in placed}
+    rows = [
+        Identifier(patient=record.patient, issuer=name[0], value=name[1], home_id=homes.get(name))
+        for record, name in wanted
+    ]
     made = {}
     for (record, name), row in zip(wanted, Identifier.objects.bulk_create(rows), strict=True):
         record.ids[name] = made[name] = row.pk
@@ -137,34 +169,35 @@ def _make_rows(placed: dict[Claim, Record]) -> None:
 
 
 def _file(placed: dict[Claim, Record], bulk: bool) -> None:
-    owners = [record.patient for record in placed.values()]
-    eyes = {
-        (p, side): pk
-        for pk, p, side in Eye.objects.filter(patient__in=owners).values_list("pk", "patient", "side")
-    }
-    for claim, record in placed.items():
-        claim.subject.patient, claim.subject.state = record.patient, Subject.State.FILED
+    shown_on = {claim: record.patient for claim, record in placed.items() if record.patient}
+    for claim, patient in shown_on.items():
+        claim.subject.patient_id = claim.subject.patient_id or patient.pk
+    owners = {pk for claim, patient in shown_on.items() for pk in (patient.pk, claim.subject.patient_id or 0)}
+    rows = Eye.objects.filter(patient__in=owners).values_list("pk", "patient", "side")
+    eyes = {(patient, side): pk for pk, patient, side in rows}
+    for claim, patient in shown_on.items():
         for version, reading in zip(claim.versions, claim.readings, strict=True):
-            version.eye_id = eyes[claim.subject.owner.pk, reading.exam.eye]
-            version.identifier_id = record.ids.get((claim.who.issuer, claim.who.patient_id))
+            version.eye_id = eyes[patient.pk, reading.exam.eye]
+            version.home_id = eyes[claim.subject.patient_id or 0, reading.exam.eye]
+            version.identifier_id = placed[claim].ids.get((claim.who.issuer, claim.who.patient_id))
     filed = iter(file_versions([version for claim in placed for version in claim.versions], bulk=bulk))
     noted = [
-        (eyes[claim.subject.owner.pk, note.eye], note, claim.upload.pk)
-        for claim in placed
+        Noted(
+            eyes[patient.pk, note.eye], eyes[claim.subject.patient_id or 0, note.eye], note, claim.upload.pk
+        )
+        for claim, patient in shown_on.items()
         for note in claim.notes
     ]
-    table_notes.file_notes(noted, bulk=bulk)
-    gained: dict[Upload, list] = {}
-    for claim in placed:
+    file_notes(noted, bulk=bulk)
+    gained: dict[Upload, list[UUID]] = {}
+    for claim, patient in shown_on.items():
         own, subject = [next(filed) for _ in claim.readings], claim.subject
-        removed = sum(not one.exam_id for one in own)
-        subject.reason, subject.tests = REMOVED if removed else "", len(own) - removed if own else 1
-        subject.new = (
-            min(subject.new + sum(one.new for one in own), subject.tests)
-            if own
-            else int(subject.made_patient)
-        )
-        gained.setdefault(claim.upload, []).append(claim.subject.owner.key)
+        subject.state, subject.reason, subject.tests = Subject.State.FILED, "", len(own) or 1
+        if own:
+            subject.new = min(subject.new + sum(one.new for one in own), subject.tests)
+        else:  # a row in a list of patients
+            subject.new = int(subject.made_patient)
+        gained.setdefault(claim.upload, []).append(patient.key)
     for upload, keys in gained.items():
         audit.record(upload.batch.by, "changed", "import", keys, upload=upload.pk)
 
@@ -179,17 +212,21 @@ def _place(claims: list[Claim], bulk: bool) -> None:
     register = Register([claim.who for claim in claims])
     settled = Subject.objects.filter(key__in={claim.subject.key for claim in claims}, patient__isnull=False)
     seen = set(settled.values_list("key", flat=True))
+    marked = erased.among(claims)
     placed: dict[Claim, Record] = {}
     held: dict[Claim, list[Record]] = {}
     for claim in claims:
-        match, subject = _match(claim, register, seen), claim.subject
+        match, subject = _match(claim, register, seen, marked=claim in marked), claim.subject
         if match.verdict == "held":
-            subject.state, subject.reason, subject.preview = Subject.State.HELD, match.reason, _preview(claim)
+            subject.state = Subject.State.DISCARDED if _set_aside_before(claim) else Subject.State.HELD
+            subject.patient, subject.reason, subject.preview = None, match.reason, _preview(claim)
             held[claim] = match.records
             continue
         subject.made_patient |= match.verdict == "new"
         placed[claim] = match.records[0] if match.records else Record(claim.who, tests=claim.tests)
-        _learn(placed[claim], claim, register)
+        if not (subject.patient_id and _details_were_corrected(subject)):
+            _learn(placed[claim], claim, register)
+    _name_merged_records(placed)
     _make_rows(placed)
     _file(placed, bulk)
     for claim in claims:

@@ -164,6 +164,16 @@ def _read(upload: Upload) -> Found:
         return [], [claims.subject_of(upload, claims.tidy(why.identity), unused=True)] if why.identity else []
 
 
+def _speak_for_earlier_arrivals(upload: Upload) -> None:
+    """A file that comes again is not to be dealt with twice, nor again if a person has set it aside."""
+    open_question = Q(state__in=[State.DATES, State.LOOSE, State.REFUSED]) | Q(faults__gt=0)
+    earlier = Upload.objects.filter(open_question, original=upload.original_id, pk__lt=upload.pk)
+    last = earlier.last()
+    if last and last.dismissed and (last.state, last.faults) == (upload.state, upload.faults):
+        Upload.objects.filter(pk=upload.pk).update(dismissed=True)
+    earlier.update(dismissed=True)
+
+
 def _finish(read: dict[Upload, list[Subject]]) -> None:
     for some in chunks(list(read), 50):
         with filing_lock():
@@ -178,12 +188,9 @@ def _finish(read: dict[Upload, list[Subject]]) -> None:
             Subject.objects.filter(
                 upload__in=live, state__in=[Subject.State.UNUSED, Subject.State.DECIDED]
             ).delete()
-            # A file that comes again speaks for its earlier arrivals, so nothing is to be dealt with twice.
-            stale = Q(state__in=[State.DATES, State.REFUSED]) | Q(faults__gt=0)
-            for upload in (u for u in live if u.state == State.REFUSED or u.faults or u.date_order):
-                Upload.objects.filter(stale, original=upload.original_id, pk__lt=upload.pk).update(
-                    dismissed=True
-                )
+            for upload in live:
+                if upload.state != State.READ or upload.faults or upload.date_order:
+                    _speak_for_earlier_arrivals(upload)
             Subject.objects.bulk_create([subject for upload in live for subject in read[upload]], 200)
 
 
@@ -212,7 +219,7 @@ def process(uploads: QuerySet, progress: Progress, *, bulk: bool, hurried: bool 
         found.clear()
 
     for some in chunks(pending):
-        withdrawn = Version.objects.filter(upload__in=[upload.pk for upload in some], exam=None)
+        withdrawn = Version.objects.filter(upload__in=[upload.pk for upload in some], undone=True)
         for pk in set(withdrawn.values_list("upload", flat=True)):
             undoing.put_back(pk or 0)
     size = tests = 0

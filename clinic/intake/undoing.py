@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from django.db.models import Q, QuerySet
+from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from clinic.accounts import audit
 from clinic.accounts.models import User
@@ -11,12 +11,12 @@ from clinic.intake.models import PLACED, Subject, Upload
 from clinic.jobs import queueing, running
 from clinic.jobs.models import Job
 from clinic.readers.contents import Richness
-from clinic.records import merging, settling, table_notes
+from clinic.records import corrections, merging, ownership, settling, table_notes
 from clinic.records.locks import filing_lock
-from clinic.records.models import Correction, Exam, Eye, Identifier, Patient, Source, Version
+from clinic.records.models import Correction, Exam, Eye, Identifier, Measurement, Patient, Source, Version
 from clinic.records.revisions import chunks
 
-JOB = "undo"
+JOB, RETURN_STRAYS = "undo", "return strays"
 AT_ONCE = 150  # exams in one transaction
 State = Upload.State
 
@@ -27,12 +27,23 @@ def _audit(upload: Upload, what: str, by: User | None) -> None:
         audit.record(by, "changed", what, some, upload=upload.pk)
 
 
+def _with_copies(uploads: QuerySet[Upload]) -> list[Upload]:
+    """A file's later arrivals added nothing and stand only on the first, so they are undone with it."""
+    undoable = Upload.objects.filter(
+        state__in=[State.READ, State.PENDING, State.DATES, State.LOOSE], spool=""
+    )
+    chosen = undoable.filter(pk__in=uploads.values("pk"))
+    sources = Source.objects.filter(upload=OuterRef("pk"))
+    versions = Version.objects.filter(upload=OuterRef("pk"), undone=False)
+    notes = Measurement.objects.filter(upload=OuterRef("pk"))
+    with_tests = chosen.filter(Exists(sources) | Exists(versions) | Exists(notes))
+    return list(undoable.filter(Q(pk__in=chosen) | Q(original__in=with_tests.values("original"))))
+
+
 def undo(uploads: QuerySet, by: User | None) -> int:
-    """Returns how many files are undone. A few are done at once, and more by a worker."""
+    """Take files' tests off the records, and count the files. A few are done at once, more by a worker."""
     with filing_lock():
-        chosen = list(
-            uploads.filter(state__in=[State.READ, State.PENDING, State.DATES, State.LOOSE], spool="")
-        )
+        chosen = _with_copies(uploads)
         if not chosen:
             return 0
         job = queueing.enqueue(JOB, by=by)
@@ -48,20 +59,20 @@ def undo(uploads: QuerySet, by: User | None) -> int:
     return len(chosen)
 
 
-def _withdraw(upload: Upload) -> bool:
-    """True if it had anything on the records."""
+def _withdraw(upload: Upload) -> None:
+    """Withdraw the upload's versions, a short transaction at a time, unless it is put back meanwhile."""
+    mine = Version.objects.filter(upload=upload.pk)
     exam_ids = set(Source.objects.filter(upload=upload.pk).values_list("exam", flat=True))
-    exam_ids |= set(
-        Version.objects.filter(upload=upload.pk).exclude(exam=None).values_list("exam", flat=True)
-    )
-    for ids in chunks(sorted(exam_ids), AT_ONCE):
+    exam_ids |= {pk for pk in mine.values_list("exam", flat=True) if pk}
+    for ids in list(chunks(sorted(exam_ids), AT_ONCE)) or [[]]:
         with filing_lock():
+            if not Upload.objects.filter(pk=upload.pk, state=State.UNDOING).exists():
+                return
             stored = settling.stored_versions(list(Exam.objects.filter(pk__in=ids)))
             leaving = [version for version in stored if version.upload == upload.pk]
             settling.settle(leaving=leaving, bulk=len(exam_ids) > AT_ONCE)
-    with filing_lock():
-        had_notes = table_notes.withdraw(upload.pk)
-    return bool(exam_ids) or had_notes
+            mine.filter(exam=None, undone=False).update(undone=True)
+            table_notes.withdraw(upload.pk)
 
 
 def _in_use(ids: Sequence[int]) -> set[int]:
@@ -79,9 +90,8 @@ def _in_use(ids: Sequence[int]) -> set[int]:
         Patient.objects.filter(pk__in=ids).exclude(clinician=None).values_list("pk"),
     ]
     for model, field in merging.followers():
-        if model not in (Identifier, Version):
-            path = field if model._meta.get_field(field).related_model is Patient else f"{field}__patient"
-            found.append(model._base_manager.filter(**{f"{path}__in": ids}).values_list(path))
+        path = field if model._meta.get_field(field).related_model is Patient else f"{field}__patient"
+        found.append(model._base_manager.filter(**{f"{path}__in": ids}).values_list(path))
     return {pk for rows in found for (pk,) in rows}
 
 
@@ -104,12 +114,7 @@ def run(job: Job) -> None:
     undoing = Upload.objects.filter(job=job, state=State.UNDOING)
     uploads = list(undoing)
     for number, upload in enumerate(uploads):
-        if _withdraw(upload):
-            # Later copies of the file added nothing, and stood only on this one.
-            copies = Upload.objects.filter(original=upload.original_id, state=State.READ)
-            for copy in copies:
-                if not Source.objects.filter(upload=copy.pk).exists():
-                    copies.filter(pk=copy.pk).update(state=State.UNDONE)
+        _withdraw(upload)
         running.report(job, number / len(uploads), f"Undoing file {number + 1:,} of {len(uploads):,}")
     for upload in uploads:
         _tidy_up(upload)
@@ -130,11 +135,21 @@ def restore(uploads: QuerySet, by: User | None) -> int:
 
 
 def put_back(upload_id: int) -> None:
-    """Its withdrawn versions, but for those that a person removed one by one."""
-    removed = Correction.objects.filter(kind=Correction.Kind.REMOVAL, reversed_at=None)
-    withdrawn = Version.objects.filter(upload=upload_id, exam=None).exclude(corrections__in=removed)
-    every = list(withdrawn.values_list("pk", flat=True))
+    """Put an undone upload's versions on the records again, but for those that a person took off."""
+    every = list(Version.objects.filter(upload=upload_id, undone=True).values_list("pk", flat=True))
     for ids in chunks(every, AT_ONCE):
         with filing_lock():
             if Upload.objects.filter(pk=upload_id, state=State.PENDING).exists():
-                settling.settle(list(withdrawn.filter(pk__in=ids)), bulk=len(every) > AT_ONCE)
+                some = Version.objects.filter(pk__in=ids)
+                some.update(undone=False)
+                settling.settle(list(corrections.may_return(some)), bulk=len(every) > AT_ONCE)
+
+
+def return_strays(job: Job) -> None:
+    """Give their owners the tests that release 0.1.0 left on the other patient when it reversed a merge."""
+    with filing_lock():
+        strays = Version.objects.filter(pk__in=job.params["versions"])
+        keys = set(strays.values_list("eye__patient__key", flat=True))
+        ownership.rehouse(ownership.refreshed(list(strays)))
+        keys |= set(strays.values_list("eye__patient__key", flat=True))
+        audit.record(None, "changed", "tests returned after a reversed merge", keys)

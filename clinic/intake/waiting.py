@@ -116,9 +116,9 @@ def _described(subject: Subject) -> Waiting:
 def for_patient(patient: Patient) -> list[Waiting]:
     if not open_subjects().exists():
         return []
-    return [
-        _described(s) for s in sorted(set(_subjects_by_patient([patient])[patient.pk]), key=lambda s: s.pk)
-    ]
+    subjects = sorted(set(_subjects_by_patient([patient])[patient.pk]), key=lambda subject: subject.pk)
+    once_a_file = {(subject.upload.original_id, subject.key): subject for subject in subjects}
+    return [_described(subject) for subject in once_a_file.values()]
 
 
 def patients_among(patient_ids: Iterable[int]) -> set[int]:

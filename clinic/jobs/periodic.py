@@ -10,6 +10,7 @@ from clinic.jobs import running
 from clinic.jobs.models import Job, Worker
 
 EVERY_S = 300
+FURTHEST_AHEAD = dt.timedelta(hours=1)  # no delay or lease is so long
 
 _next_run = 0.0
 
@@ -27,3 +28,10 @@ def run() -> None:
 
 def forget_gone_workers() -> None:
     Worker.objects.filter(seen_at__lt=timezone.now() - dt.timedelta(hours=1)).delete()
+
+
+def undo_a_fast_clock() -> None:
+    """Bring back what was dated while the clock was ahead, or jobs and leases would wait for that day."""
+    now = timezone.now()
+    Job.objects.filter(status__in=Job.UNFINISHED, due_at__gt=now + FURTHEST_AHEAD).update(due_at=now)
+    Worker.objects.filter(seen_at__gt=now + FURTHEST_AHEAD).delete()

@@ -21,9 +21,11 @@ from django.db import DatabaseError, transaction
 from django.utils import timezone
 
 from clinic.operations import schema, tables
+from clinic.records import originals
 from clinic.records.models import Original
 
 MANIFEST = "manifest.json"
+NUMBER = "number.txt"
 ORIGINALS = "originals/"
 
 
@@ -55,10 +57,22 @@ def stored_names(folder: str = "", but: str = "") -> Iterator[str]:
                 yield from stored_names(inner)
 
 
+def _number(backup: Path) -> int:
+    """Its place among its folder's backups. Those of release 0.1.0 have none, and come first."""
+    try:
+        return int((backup / NUMBER).read_text())
+    except (OSError, ValueError):
+        return 0
+
+
 def listed(folder: Path | None = None) -> list[Path]:
-    """The backups in a folder, oldest first."""
+    """The backups in a folder, in the order that they were made, whatever the clock then said."""
     found = (folder or settings.BACKUP_FOLDER).glob(f"[0-9]*/{MANIFEST}")
-    return sorted(manifest.parent for manifest in found)
+    return sorted((manifest.parent for manifest in found), key=lambda backup: (_number(backup), backup.name))
+
+
+def newest(folder: Path | None = None) -> Path | None:
+    return next(reversed(listed(folder)), None)
 
 
 def made_at(backup: Path) -> dt.datetime:
@@ -128,7 +142,9 @@ def make(occasion: str = "manual", folder: Path | None = None) -> Path:
             shutil.rmtree(abandoned, ignore_errors=True)
     unfinished = Path(tempfile.mkdtemp(prefix="unfinished-", dir=folder))
     try:
-        manifest = _fill(unfinished, max(listed(folder), default=None))
+        earlier = newest(folder)
+        manifest = _fill(unfinished, earlier)
+        (unfinished / NUMBER).write_text(str(_number(earlier) + 1 if earlier else 1))
         (unfinished / MANIFEST).write_bytes(
             msgspec.json.format(msgspec.json.encode(manifest, order="sorted"))
         )
@@ -144,6 +160,10 @@ def find(path: Path) -> Path:
         return path
     if not (found := listed(path)):
         raise CommandError(f"{path} is not a backup and holds none. A backup is a folder with a {MANIFEST}.")
+    if len(found) > 1 and not _number(found[-1]) and manifest_of(found[-1]).made_at > timezone.now():
+        raise CommandError(
+            f"{found[-1]} is dated in the future, so the newest is not known. Name the backup."
+        )
     return found[-1]
 
 
@@ -169,13 +189,8 @@ def faults_of_backup(backup: Path) -> Iterator[str]:
 
 def faults_of_store() -> Iterator[str]:
     for pk, expected in list(Original.objects.values_list("pk", "sha256")):
-        name = Original(sha256=expected).path
-        try:
-            if digest(default_storage.open(name)) != expected:
-                yield f"{name} is damaged"
-        except FileNotFoundError:
-            if Original.objects.filter(pk=pk).exists():
-                yield f"{name} is missing"
+        if (fault := originals.fault_of(expected)) and Original.objects.filter(pk=pk).exists():
+            yield f"{Original(sha256=expected).path} is {fault}"
 
 
 def restore(backup: Path) -> Manifest:

@@ -1,5 +1,7 @@
 """What must hold before serving. Each failure names the setting and its cure."""
 
+import tempfile
+
 from django.conf import settings
 from django.core.files.base import ContentFile
 from django.core.files.storage import default_storage
@@ -50,8 +52,10 @@ def _storage() -> str:
 def _backups() -> str:
     try:
         settings.BACKUP_FOLDER.mkdir(mode=0o700, exist_ok=True)
+        with tempfile.TemporaryFile(dir=settings.BACKUP_FOLDER) as probe:
+            probe.write(b"probe")
     except OSError as error:
-        return f"ARCUATE_BACKUPS cannot be made ({error}). Mount its disk, or correct it."
+        return f"ARCUATE_BACKUPS cannot be written to ({error}). Mount its disk, or correct it."
     return ""
 
 

@@ -14,7 +14,9 @@ SILENT_S = 30
 
 
 def live_workers() -> QuerySet:
-    return Worker.objects.filter(seen_at__gt=timezone.now() - dt.timedelta(seconds=SILENT_S))
+    """Those heard from just now. A sign of life from the future was left by a clock that was ahead."""
+    now, silence = timezone.now(), dt.timedelta(seconds=SILENT_S)
+    return Worker.objects.filter(seen_at__range=(now - silence, now + silence))
 
 
 def served_queues() -> set[str]:

@@ -13,10 +13,14 @@ from django.utils.text import slugify
 
 from clinic.accounts import audit
 from clinic.accounts.models import User
-from clinic.intake import erasure
-from clinic.records import originals
-from clinic.records.locks import filing_lock
-from clinic.records.models import Patient
+from clinic.intake import erased, shares
+from clinic.intake.erasure import Erasure
+from clinic.intake.traces import Traces
+from clinic.readers.contents import Refused
+from clinic.records import corrections, ownership
+from clinic.records.corrections import Cannot
+from clinic.records.locks import lock_eyes
+from clinic.records.models import Correction, Patient
 from clinic.sqlite import base as sqlite
 from ml import codec
 
@@ -38,7 +42,7 @@ READABLE: dict[str, Callable[[bytes], Any]] = {
 
 def keys_of(patient: Patient) -> list[UUID]:
     """The patient's key, with those of the records merged into this one."""
-    return [patient.key, *(key for merged in patient.merged.all() for key in keys_of(merged))]
+    return [record.key for record in ownership.family(patient)]
 
 
 def _json(value: object) -> bytes:
@@ -60,9 +64,7 @@ def _row(row: Any, archive: ZipFile) -> dict[str, Any]:
 
 
 def export(patient: Patient, target: IO[bytes], by: User | None) -> None:
-    """The rows are exactly those that erasure would delete, so no table can be forgotten."""
-    from clinic.readers.redact import redact
-
+    """Write a ZIP of the record. Its rows are those that erasure would delete, so none is forgotten."""
     audit.record(by, "exported", "whole record", [patient.key])
     collector = NestedObjects(connection.alias)
     collector.collect([patient])
@@ -79,26 +81,31 @@ def export(patient: Patient, target: IO[bytes], by: User | None) -> None:
         }
         archive.writestr("record.json", _json(record))
         archive.writestr("audit.json", _json(trail))
-        for original, rows in erasure.rows_of(patient).items():
-            data = originals.read(original)
+        for original, part in shares.parts_for(patient):
+            if isinstance(part, Refused):
+                archive.writestr(f"originals/{original.pk}.not-included.txt", str(part))
+                continue
             # A shared file's name may be somebody else's.
             ending = slugify(original.name.rpartition(".")[2])[:5] if "." in original.name else "bin"
-            archive.writestr(
-                f"originals/{original.pk}.{ending}",
-                redact(data, rows, keep_row_numbers=False) if rows else data,
-            )
+            archive.writestr(f"originals/{original.pk}.{ending}", part)
 
 
 def erase(patient: Patient, by: User | None) -> None:
-    """The audit trail stays: it holds only the opaque key, which then leads to nobody."""
-    with filing_lock():
-        keys = keys_of(patient)
-        for old, new in erasure.forget(patient):
-            audit.record(
-                by, "changed", f"original {'redacted' if new else 'deleted'}", keys[:1], old=old, new=new
+    """Delete all that is held about a patient. The audit trail stays: its opaque key then leads to nobody."""
+    person = Traces.of(patient)
+
+    def delete_the_records() -> None:
+        if corrections.living(patient) != patient or set(ownership.family(patient)) != set(person.records):
+            raise Cannot(
+                "This record has just been merged or parted, so nothing was erased. Look at it again."
             )
-        patient.delete()
-        audit.record(by, "changed", "erased", keys)
+        lock_eyes(person.records)
+        erased.remember(person)
+        Correction.objects.filter(patient__in=person.records).exclude(kind="move", reversed_at=None).delete()
+        Patient.objects.filter(pk=patient.pk).delete()
+        audit.record(by, "changed", "erased", [record.key for record in person.records])
+
+    Erasure(person).run(by, then=delete_the_records)
     database = transaction.get_connection()
     if isinstance(database, sqlite.DatabaseWrapper) and not database.in_atomic_block:
         database.empty_log()

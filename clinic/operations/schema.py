@@ -10,6 +10,7 @@ from django.db.migrations.loader import MigrationLoader
 from filelock import FileLock
 
 from clinic.accounts import audit
+from clinic.records import keys
 
 ADVISORY_LOCK = 0xA2C0A7E
 
@@ -47,6 +48,7 @@ def migrate() -> None:
         call_command("migrate", verbosity=0, interactive=False, skip_checks=True)
     finally:
         audit.seal()
+    keys.make_all()
 
 
 def in_use() -> bool:

@@ -31,13 +31,16 @@ def verify(job: Job) -> None:
 
 
 def backup_is_late(grace: float = 1) -> bool:
-    newest = max(map(backups.made_at, backups.listed()), default=None)
-    return not newest or newest < timezone.now() - grace * dt.timedelta(hours=settings.BACKUP_EVERY_H or 24)
+    """Whether none was made lately. One dated in the future may be of any age."""
+    newest, now = backups.newest(), timezone.now()
+    span = grace * dt.timedelta(hours=settings.BACKUP_EVERY_H or 24)
+    return not newest or not now - span < backups.made_at(newest) < now + dt.timedelta(minutes=5)
 
 
 def schedule() -> None:
     SessionStore.clear_expired()
-    lately = Q(status__in=Job.UNFINISHED) | Q(created_at__gt=timezone.now() - dt.timedelta(hours=1))
+    now = timezone.now()
+    lately = Q(status__in=Job.UNFINISHED) | Q(created_at__range=(now - dt.timedelta(hours=1), now))
     wanted = settings.BACKUP_EVERY_H and backup_is_late() and schema.in_use()
     if wanted and not Job.objects.filter(lately, kind=BACKUP).exists():
         queueing.enqueue(BACKUP)

@@ -15,8 +15,9 @@ from clinic.accounts import audit
 from clinic.accounts.roles import ADMIN, SignedInRequest, allow
 from clinic.jobs import broker, queueing
 from clinic.jobs.models import Job
-from clinic.operations import backups, health, patient_data, upkeep
+from clinic.operations import backups, erasure_preview, health, patient_data, upkeep
 from clinic.records import access
+from clinic.records.corrections import Cannot
 from ml.verdict.wording import count_of
 
 FAILED_SHOWN = 50
@@ -56,7 +57,7 @@ def _version() -> str:
 def status(request: SignedInRequest) -> HttpResponse:
     failed = Job.objects.filter(status=Job.Status.FAILED)
     disk = shutil.disk_usage(settings.ARCUATE_HOME)
-    newest = max(backups.listed(), default=None)
+    newest = backups.newest()
     context = {
         "workers": health.live_workers().order_by("name"),
         "queues": _queues(),
@@ -120,13 +121,21 @@ def erase(request: SignedInRequest, key: UUID) -> HttpResponse:
         return redirect("operations:erase", patient.key)
     expected = patient.identifiers.values_list("value", flat=True).first() or "ERASE"
     if request.POST.get("confirmation", "").strip() == expected.strip():
-        patient_data.erase(patient, request.user)
+        try:
+            patient_data.erase(patient, request.user)
+        except Cannot as why:
+            messages.error(request, str(why))
+            return redirect("operations:patient_trail", key)
         messages.success(request, "The patient is erased. Backups made before now still hold them.")
         return redirect("operations:patient_trail", key)
+    preview = erasure_preview.preview(patient)
+    if others := [other.key for other in preview.other_records]:
+        audit.record(request.user, "saw", "similar patients", others)
     context = {
         "patient": patient,
         "expected": expected,
         "exams": patient.eyes.aggregate(count=Count("exams"))["count"],
+        "preview": preview,
         "mistyped": request.method == "POST",
     }
     return render(request, "operations/erase.html", context)

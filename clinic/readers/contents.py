@@ -102,3 +102,8 @@ class Contents:
     problems: list[Problem] = field(default_factory=list)
     loose: Loose | None = None
     warnings: list[str] = field(default_factory=list)  # what the tests that were read lack
+
+    @property
+    def items(self) -> list[Reading | Note]:
+        """All that the file says of anyone."""
+        return [*self.readings, *self.notes]

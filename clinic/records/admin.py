@@ -16,7 +16,8 @@ from clinic.accounts import audit
 from clinic.accounts.roles import person_of
 from clinic.readers import clinical_cells
 from clinic.readers.contents import Identity
-from clinic.records import clinical, patients, search
+from clinic.records import clinical, details, patients, search
+from clinic.records.corrections import Cannot
 from clinic.records.date_field import DayField
 from clinic.records.editing import Conflict, editing
 from clinic.records.locks import filing_lock
@@ -81,7 +82,7 @@ class RecordAdmin(admin.ModelAdmin):
         try:
             with filing_lock() if request.method == "POST" else transaction.atomic():
                 return super().changeform_view(request, *args, **kwargs)
-        except Conflict as conflict:
+        except (Conflict, Cannot) as conflict:
             messages.error(request, str(conflict))
             return redirect(request.path)
 
@@ -114,6 +115,7 @@ class PatientForm(forms.ModelForm):
 
 class IdentifierInline(admin.TabularInline):
     model = Identifier
+    fk_name = "patient"
     fields = ["value", "issuer"]
     extra = 1
 
@@ -148,6 +150,7 @@ class PatientAdmin(RecordAdmin):
         )
 
     def save_model(self, request: HttpRequest, obj: Patient, form: Any, change: bool) -> None:
+        form.details_before = details.details_of(obj) if change else None
         if change:
             obj.refresh_from_db(fields=set(form.fields) - set(form.changed_data))
         else:
@@ -160,6 +163,13 @@ class PatientAdmin(RecordAdmin):
         formset.save()
         if formset.has_changed():
             audit.record(person_of(request), "changed", "patient's ids", [form.instance.key])
+
+    def save_related(self, request: HttpRequest, form: Any, formsets: Any, change: bool) -> None:
+        super().save_related(request, form, formsets, change)
+        if change:
+            details.record_edit(form.instance, form.details_before, person_of(request))
+        else:
+            details.check(form.instance)
 
 
 class EyeForm(forms.ModelForm):

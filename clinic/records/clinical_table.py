@@ -2,7 +2,7 @@
 
 import datetime as dt
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from django.db import transaction
 
@@ -37,6 +37,7 @@ class Entry:
     treatments: list[tuple[str, str]]  # kind and name
     stopped: dt.date | None
     details: dict[str, str | int]
+    named: Patient | None = None  # the record that its id came with
 
 
 @dataclass
@@ -74,7 +75,8 @@ def _match(entries: list[Entry], trust_ids: bool, outcome: Outcome) -> dict[Pati
     matched = defaultdict(list)
     for entry in sorted(entries, key=lambda entry: entry.date):
         try:
-            matched[patients.patient(entry.who, entry.date)].append(entry)
+            patient = patients.patient(entry.who, entry.date)
+            matched[patient].append(replace(entry, named=patients.record_named(entry.who, patient)))
         except BadValue as why:
             outcome.problems.append(Problem(str(why), entry.line))
     return matched
@@ -86,14 +88,15 @@ def _add(eye: Eye, entries: list[Entry], new: list[Measurement], outcome: Outcom
     details: dict[str, tuple[object, int]] = {}
     results = []
     for entry in entries:
+        home = entry.named.eyes.get(side=eye.side) if entry.named and entry.named.merged_into_id else None
         for kind, value in entry.values.items():
             results.append((kind, entry.date, value) not in measured)
             if results[-1]:
                 measured.add((kind, entry.date, value))
-                new.append(Measurement(eye=eye, kind=kind, date=entry.date, value=value))
+                new.append(Measurement(eye=eye, kind=kind, date=entry.date, value=value, home=home))
         for kind, name in entry.treatments:
             stopped = entry.stopped if kind == "drops" else None
-            treatment = Treatment(eye=eye, kind=kind, name=name, date=entry.date, stopped=stopped)
+            treatment = Treatment(eye=eye, kind=kind, name=name, date=entry.date, stopped=stopped, home=home)
             results.append(clinical.join_treatment(treatment, treatments))
         details |= {name: (value, entry.line) for name, value in entry.details.items()}
     for name, (newest, line) in details.items():

@@ -8,12 +8,13 @@ from django.utils import timezone
 from clinic.accounts import audit
 from clinic.accounts.models import User
 from clinic.readers.contents import Richness
-from clinic.records import revisions, settling
+from clinic.records import ownership, revisions, settling
 from clinic.records.locks import filing_lock
-from clinic.records.models import Correction, Exam, Eye, Patient, Version
+from clinic.records.models import TESTS, Correction, Exam, Patient, Version
+from clinic.records.settling import day_of
 from ml.fields.doubts import looks_like_other_eye
 
-OTHER_SIDE = {"OD": "OS", "OS": "OD"}
+Kind = Correction.Kind
 
 
 class Cannot(Exception):
@@ -22,16 +23,26 @@ class Cannot(Exception):
 
 def living(patient: Patient) -> Patient:
     """The record that stands for this patient now, after any merges."""
-    return Patient.objects.get(pk=patient.pk).survivor
+    if not (stored := Patient.objects.filter(pk=patient.pk).first()):
+        raise Cannot("That patient has just been erased.")
+    return stored.survivor
 
 
 def eyes_of(patient: Patient) -> dict[str, int]:
     return dict(patient.eyes.values_list("side", "pk"))
 
 
-def history(patient: Patient) -> QuerySet:
-    mine = Correction.objects.filter(Q(patient=patient) | Q(to_patient=patient))
+def history(patient: Patient) -> QuerySet[Correction]:
+    """The corrections of this record and of those merged into it, the newest first."""
+    records = ownership.family(patient)
+    mine = Correction.objects.filter(Q(patient__in=records) | Q(to_patient__in=records))
     return mine.select_related("patient", "to_patient", "by").order_by("-pk")
+
+
+def _audit(correction: Correction, what: str, by: User | None) -> None:
+    records = filter(None, [correction.patient, correction.to_patient])
+    keys = [key for one in records for key in (one.key, one.survivor.key)]
+    audit.record(by, "changed", what, keys, correction=correction.pk)
 
 
 def record(
@@ -46,50 +57,70 @@ def record(
         kind=kind, patient=patient, to_patient=to_patient, by=by, details=details
     )
     correction.versions.set(moved)
-    audit.record(by, "changed", kind, [patient.key, to_patient.key], correction=correction.pk)
+    _audit(correction, kind, by)
     return correction
 
 
 def close(correction: Correction, by: User | None) -> None:
     """Mark it reversed, once."""
-    if not Correction.objects.filter(pk=correction.pk, reversed_at=None).update(reversed_at=timezone.now()):
+    if not (stored := Correction.objects.filter(pk=correction.pk, patient__isnull=False).first()):
+        raise Cannot("This cannot be reversed, since one of its patients has been erased.")
+    if stored.reversed_at:
         raise Cannot("This correction has already been reversed.")
-    keys = [correction.patient.key, correction.to_patient.key]
-    audit.record(by, "changed", f"{correction.kind} reversed", keys, correction=correction.pk)
+    stored.reversed_at = timezone.now()
+    stored.save(update_fields=["reversed_at"])
+    _audit(stored, f"{stored.kind} reversed", by)
 
 
-def _versions(exam: Exam) -> list[Version]:
-    """Under the lock, and only if the exam is still where the person saw it."""
-    if not (found := list(Exam.objects.filter(pk=exam.pk, eye=exam.eye_id))):
+def taken_from(document: Exam) -> list[Exam]:
+    """The patient's exams that a person typed in or boxed from this document."""
+    same_file = Exam.objects.filter(sources__original__in=document.sources.values("original"))
+    mine = same_file.filter(eye__patient=document.eye.patient, richness=Richness.TRANSCRIBED)
+    return list(mine.select_related("eye__patient").distinct())
+
+
+def together(exam: Exam) -> list[Exam]:
+    """What is corrected as one: a document, its copy on the other eye, and all that was taken from it."""
+    if exam.kind != "document":
+        return [exam]
+    copies = Exam.objects.filter(eye__patient=exam.eye.patient, kind="document", fingerprint=exam.fingerprint)
+    return [*copies.select_related("eye__patient"), *taken_from(exam)]
+
+
+def _versions(exam: Exam) -> tuple[list[Version], Patient]:
+    """What a correction of this exam covers, and whose that is, if the exam is still where the person saw it.
+
+    An undone upload's copy of the test goes along, or putting it back would bring the mistake back.
+    """
+    if not (found := Exam.objects.filter(pk=exam.pk, eye=exam.eye_id).select_related("eye__patient").first()):
         raise Cannot("Someone has just moved or removed this exam. Look at the record again.")
-    return settling.stored_versions(found)
-
-
-def _shift(exam: Exam, kind: str, eye: Eye, mirror: bool, by: User | None) -> Correction:
-    moving = _versions(exam)
-    for version in moving:
-        version.eye_id, version.mirrored = eye.pk, version.mirrored != mirror
-    settling.settle(moving)
-    sides = {"side": exam.eye.side, "to_side": eye.side}
-    return record(kind, exam.eye.patient, eye.patient, moving, by, mirrored=mirror, exam=exam.pk, **sides)
+    shown = settling.stored_versions(together(found))
+    undone = [
+        copy
+        for copy in Version.objects.filter(eye__patient=found.eye.patient, undone=True)
+        if any(day_of(copy) == day_of(one) and settling.same_test_in(copy, one) for one in shown)
+    ]
+    owners = set(ownership.owners(shown).values())
+    return shown + undone, owners.pop() if len(owners) == 1 else found.eye.patient
 
 
 def move_exam(exam: Exam, patient: Patient, by: User | None) -> Correction:
     """Give the exam to the same eye of another patient."""
     with filing_lock():
-        patient = living(patient)
-        if patient == exam.eye.patient:
+        patient, (moving, owner) = living(patient), _versions(exam)
+        if patient == owner.survivor:
             raise Cannot("The exam is already on this patient's record.")
         if patient.birth_date and patient.birth_date > exam.date:
             raise Cannot(f"The exam of {exam.date} is from before that patient was born.")
-        return _shift(exam, "move", patient.eyes.get(side=exam.eye.side), False, by)
+        exams = Exam.objects.filter(pk__in=[version.exam_id for version in moving if version.exam_id])
+        if not patient.birth_date and exams.needing_a_birth_date().exists():
+            raise Cannot("The test states no age, and that patient has no birth date. Add theirs first.")
+        correction = record(Kind.MOVE, owner, patient, moving, by, side=exam.eye.side)
+        ownership.rehouse(moving)
+        return correction
 
 
-def needs_mirroring(exam: Exam) -> bool:
-    """Whether correcting the eye should swap nasal and temporal.
-
-    A device lays its values out by the eye that it was told. A table may have only the label wrong.
-    """
+def _needs_mirroring(exam: Exam) -> bool:
     [found] = settling.versions_of([exam]).values()
     if any(version.mirrored for version in found) or exam.richness >= Richness.REPORT:
         return True
@@ -97,19 +128,30 @@ def needs_mirroring(exam: Exam) -> bool:
     return exam.kind == "field" and (value.scale == "octopus" or looks_like_other_eye(value))
 
 
+def needs_mirroring(exam: Exam) -> bool:
+    """Whether correcting the eye should swap nasal and temporal.
+
+    A device lays its values out by the eye that it was told. A table may have only the label wrong.
+    """
+    return any(_needs_mirroring(one) for one in together(exam) if one.kind in TESTS)
+
+
 def correct_eye(exam: Exam, by: User | None, *, mirror: bool | None = None) -> Correction:
     """Give the exam to the patient's other eye. `mirror` swaps nasal and temporal."""
     with filing_lock():
-        other = exam.eye.patient.eyes.get(side=OTHER_SIDE[exam.eye.side])
-        return _shift(exam, "eye", other, needs_mirroring(exam) if mirror is None else mirror, by)
+        moving, owner = _versions(exam)
+        mirror = needs_mirroring(exam) if mirror is None else mirror
+        correction = record(Kind.EYE, owner, owner, moving, by, side=exam.eye.side, mirrored=mirror)
+        ownership.rehouse(moving, swap_sides=True, mirror=mirror)
+        return correction
 
 
 def remove_exam(exam: Exam, by: User | None) -> Correction:
+    """Take the exam off the record. It stays off when it is exported again."""
     with filing_lock():
-        leaving = _versions(exam)
-        settling.settle(leaving=leaving)
-        patient = exam.eye.patient
-        return record("removal", patient, patient, leaving, by, side=exam.eye.side, exam=exam.pk)
+        leaving, owner = _versions(exam)
+        settling.settle(leaving=[version for version in leaving if version.exam_id])
+        return record(Kind.REMOVAL, owner, owner, leaving, by, side=exam.eye.side)
 
 
 def clear_flags(exam: Exam, by: User | None) -> None:
@@ -119,32 +161,20 @@ def clear_flags(exam: Exam, by: User | None) -> None:
         revisions.changed([exam.eye_id])
 
 
-def current_versions(stored: Sequence[Version]) -> list[Version]:
-    """These versions with their exams' present dates and exclusions, which an edit may have changed."""
-    wanted = {version.pk for version in stored}
-    held = [
-        exam
-        for ids in revisions.chunks(sorted({version.exam_id for version in stored if version.exam_id}))
-        for exam in Exam.objects.filter(pk__in=ids)
-    ]
-    return [version for version in settling.stored_versions(held) if version.pk in wanted]
+def may_return(withdrawn: QuerySet[Version]) -> QuerySet[Version]:
+    """Those of the versions that are off the record, though neither an undo nor a person keeps them off."""
+    return withdrawn.filter(exam=None, undone=False).exclude(corrections__in=ownership.standing(Kind.REMOVAL))
 
 
 def reverse(correction: Correction, by: User | None) -> None:
-    """Reverse a correction of any kind but a merge, which `merging.unmerge` reverses."""
+    """Reverse a move, a change of eye or a removal."""
     with filing_lock():
         close(correction, by)
-        stored = list(correction.versions.all())
-        if correction.kind == Correction.Kind.REMOVAL:
-            settling.settle([version for version in stored if not version.exam_id])
+        if correction.kind == Kind.REMOVAL:
+            settling.settle(list(may_return(correction.versions.all())))
             return
-        details = correction.details
-        there = eyes_of(living(correction.to_patient))[details["to_side"]]
-        if any(version.eye_id != there for version in stored):
+        stored = list(correction.versions.all())
+        if ownership.standing(Kind.MOVE, Kind.EYE).filter(pk__gt=correction.pk, versions__in=stored).exists():
             raise Cannot("The exam has been corrected again since. Reverse that correction first.")
-        back = eyes_of(living(correction.patient))[details["side"]]
-        withdrawn, moving = [version for version in stored if not version.exam_id], current_versions(stored)
-        for version in *withdrawn, *moving:
-            version.eye_id, version.mirrored = back, version.mirrored != details["mirrored"]
-        Version.objects.bulk_update(withdrawn, ["eye", "mirrored"])
-        settling.settle(moving)
+        swap_sides, mirror = correction.kind == Kind.EYE, correction.details.get("mirrored", False)
+        ownership.rehouse(ownership.refreshed(stored), swap_sides=swap_sides, mirror=mirror)

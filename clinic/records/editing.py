@@ -19,7 +19,8 @@ class Conflict(Exception):
 def editing(eye: Eye, actor: User | None, what: str, **ids: int) -> Iterator[Eye]:
     """Gives the eye as it is now, which nobody else can change until the block ends."""
     with transaction.atomic():
-        locked = Eye.objects.select_for_update().get(pk=eye.pk)
+        if not (locked := Eye.objects.select_for_update().filter(pk=eye.pk).first()):
+            raise Conflict("This patient has just been erased.")
         if locked.patient.merged_into_id:
             raise Conflict("This record has been merged into another. Open the patient again.")
         yield locked

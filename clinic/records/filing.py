@@ -5,14 +5,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from django.db.models import Exists, F, OuterRef, Q
+from django.db.models import Exists, OuterRef
 
 from clinic.readers.contents import Richness
-from clinic.records import same_test, settling
+from clinic.records import ownership, same_test, settling
 from clinic.records.locks import filing_lock
 from clinic.records.models import Correction, Original, Source, Version
 from clinic.records.revisions import chunks
 from ml import codec, exams
+
+Kind = Correction.Kind
+FOLLOWED = (Kind.MOVE, Kind.EYE, Kind.REMOVAL)
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,6 +32,18 @@ class Filing:
 class Filed:
     exam_id: int  # 0 for a test that a person took off this record, which stays off
     new: bool
+
+
+@dataclass(frozen=True)
+class Follower:
+    """An arriving version, and the standing corrections that hold for it too."""
+
+    version: Version
+    corrections: list[Correction]
+
+    @property
+    def removed(self) -> bool:
+        return any(correction.kind == Kind.REMOVAL for correction in self.corrections)
 
 
 def version_of(filing: Filing) -> Version:
@@ -50,27 +65,46 @@ def version_of(filing: Filing) -> Version:
     )
 
 
-def _follow_corrections(arriving: Sequence[Version]) -> list[tuple[Version, Any]]:
+def _corrected_before(eye_ids: Sequence[int]) -> dict[settling.Day, list[Version]]:
+    """The versions that came for these eyes and that a person then corrected, removed ones first."""
+    found: dict[settling.Day, list[Version]] = defaultdict(list)
+    for ids in chunks(eye_ids):
+        homes = ownership.merged_eyes(ids)
+        corrected = Version.objects.filter(home__in=homes, corrections__in=ownership.standing(*FOLLOWED))
+        removed = Exists(ownership.standing(Kind.REMOVAL).filter(versions=OuterRef("pk")))
+        for version in corrected.alias(removed=removed).order_by("-removed", "pk").defer("png"):
+            found[homes[version.home_id or 0], version.date, version.kind].append(version)
+    return found
+
+
+def _follow_corrections(arriving: Sequence[Version]) -> list[Follower]:
     """A test that a person has moved or removed goes the same way when it is exported again."""
-    moved = defaultdict(list)
-    removals = Correction.objects.filter(
-        kind=Correction.Kind.REMOVAL, reversed_at=None, versions=OuterRef("pk")
-    )
-    for ids in chunks(sorted({version.eye_id for version in arriving})):
-        corrected = Version.objects.filter(home__in=ids).annotate(removed=Exists(removals))
-        for earlier in corrected.filter(Q(removed=True) | ~Q(eye=F("home"))).defer("png"):
-            moved[earlier.home_id, earlier.date, earlier.kind].append(earlier)
+    corrected = _corrected_before(sorted({version.eye_id for version in arriving}))
     followers = []
-    for version in arriving if moved else ():
-        for earlier in moved.get(settling.day_of(version), ()):
-            if earlier.richness == Richness.TRANSCRIBED and earlier.removed:
+    for version in arriving if corrected else ():
+        for earlier in corrected.get(settling.day_of(version), ()):
+            if not settling.same_test_in(earlier, version):
+                continue
+            follower = Follower(version, list(ownership.standing(*FOLLOWED).filter(versions=earlier)))
+            if follower.removed and earlier.richness == Richness.TRANSCRIBED:
                 continue  # a slip in typing says nothing against the export
-            if earlier.fingerprint == version.fingerprint or same_test.are_one(
-                settling.as_read(earlier), settling.as_read(version)
-            ):
-                version.eye_id, version.mirrored = earlier.eye_id, earlier.mirrored
-                followers.append((version, earlier))
-                break
+            version.eye_id, version.mirrored = earlier.eye_id, earlier.mirrored
+            followers.append(follower)
+            break
+    return followers
+
+
+def _follow_documents(arriving: Sequence[Version]) -> list[Follower]:
+    """Values taken from a document belong to whoever it does, also once a correction of it is reversed."""
+    followers = []
+    for version in arriving:
+        if version.richness != Richness.TRANSCRIBED or not version.original_id:
+            continue
+        same_file = Version.objects.filter(original=version.original_id, kind="document", exam__isnull=False)
+        document = same_file.filter(eye__patient=version.eye.patient_id).exclude(home=None).first()
+        if document and document.home:
+            version.home = document.home.patient.eyes.get(side=version.eye.side)
+            followers.append(Follower(version, list(ownership.standing(*FOLLOWED).filter(versions=document))))
     return followers
 
 
@@ -89,20 +123,30 @@ def _follow_dates(arriving: Sequence[Version]) -> None:
             version.date = known[0]
 
 
+def _join_corrections(follower: Follower, fresh: set[int]) -> None:
+    """Store the version with the corrections that it followed, so that reversing them takes it along."""
+    version = follower.version
+    if follower.removed:
+        withdrawn = Version.objects.filter(eye=version.eye_id, date=version.date, exam=None, undone=False)
+        if settling.arrival(version) not in map(settling.arrival, withdrawn):
+            version.save()
+    elif not version.pk and version.exam_id in fresh:
+        version.save()
+    if version.pk:
+        version.corrections.set(follower.corrections)
+
+
 def file_versions(arriving: Sequence[Version], *, bulk: bool = False, by_hand: bool = False) -> list[Filed]:
     """Put versions on their eyes. `by_hand`: a person has just said where, whatever was corrected before."""
     with filing_lock():
         for version in arriving:
-            version.home_id = version.eye_id
-        followers = [] if by_hand else _follow_corrections(arriving)
+            version.home_id = version.home_id or version.eye_id
+        followers = _follow_documents(arriving) if by_hand else _follow_corrections(arriving)
         _follow_dates(arriving)
-        removed = {id(version) for version, earlier in followers if earlier.removed}
+        removed = {id(follower.version) for follower in followers if follower.removed}
         fresh = settling.settle([version for version in arriving if id(version) not in removed], bulk=bulk)
-        for version, earlier in followers:
-            if not version.pk and version.exam_id in fresh:
-                version.save()
-            if version.pk:
-                version.corrections.set(earlier.corrections.filter(reversed_at=None).exclude(kind="removal"))
+        for follower in followers:
+            _join_corrections(follower, fresh)
     filed = []
     for version in arriving:
         filed.append(Filed(version.exam_id or 0, version.exam_id in fresh))

@@ -1,9 +1,11 @@
 """One writer at a time decides who a patient is and which exams an eye has."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from django.db import connection, transaction
+
+from clinic.records.models import Eye, Patient
 
 _FILING = 0x41524355
 
@@ -16,3 +18,8 @@ def filing_lock() -> Iterator[None]:
             with connection.cursor() as cursor:
                 cursor.execute("SELECT pg_advisory_xact_lock(%s)", [_FILING])
         yield
+
+
+def lock_eyes(patients: Iterable[Patient]) -> None:
+    """Wait for the edits, sign-offs and results of these patients. All lock eyes first, and in this order."""
+    list(Eye.objects.filter(patient__in=list(patients)).order_by("pk").select_for_update().values("pk"))

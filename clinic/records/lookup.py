@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from clinic.readers.cells import BadValue, quoted
 from clinic.readers.contents import Identity
 from clinic.readers.tables import Row
+from clinic.records import ownership
 from clinic.records.models import Identifier, Patient
 from clinic.records.patients import fold
 from clinic.records.revisions import chunks
@@ -73,4 +74,10 @@ class Lookup:
             raise BadValue(f"the patient with {the_id} has another name")
         if on and patient.birth_date and on < patient.birth_date:
             raise BadValue(f"the date is before the birth of the patient with {the_id}")
+        return patient
+
+    def record_named(self, who: Identity, patient: Patient) -> Patient:
+        """Of the records that make up this patient, the one that the row's id came with."""
+        if any(one.absorbed for one in self.ids[who.patient_id]):
+            return ownership.record_named(patient, who.issuer, who.patient_id)
         return patient

@@ -5,14 +5,14 @@ from typing import Any
 
 from django.apps import apps
 from django.db import IntegrityError, transaction
-from django.db.models import Model, Q
+from django.db.models import Model
 from django.utils.module_loading import import_string
 
 from clinic.accounts.models import User
-from clinic.records import corrections, patients, revisions, settling
+from clinic.records import corrections, ownership, patients, revisions
 from clinic.records.corrections import Cannot, eyes_of
-from clinic.records.locks import filing_lock
-from clinic.records.models import Correction, Exam, Patient, Version
+from clinic.records.locks import filing_lock, lock_eyes
+from clinic.records.models import Correction, Eye, Measurement, Patient, Treatment, Version
 
 PATIENT_DETAILS = ("family_name", "given_name", "birth_date", "sex", "clinician_id")
 EYE_DETAILS = ("diagnosis", "other_disease", "target_pressure")
@@ -56,26 +56,25 @@ def _store(row: Model, names: list[str], by: User | None) -> None:
         row.save(update_fields=names)
 
 
-def _regroup(moving: list[Version], source: Patient, target: Patient) -> None:
-    old, new = eyes_of(source), eyes_of(target)
-    across = {old[side]: new[side] for side in old}
-    moving = [version for version in moving if version.eye_id in across]
-    for version in moving:
-        version.eye_id = across[version.eye_id]
-    settling.settle(moving)
-    revisions.changed([*old.values(), *new.values()])
+def _rehouse(versions: list[Version], *records: Patient) -> None:
+    ownership.rehouse(versions)
+    revisions.changed(Eye.objects.filter(patient__in=records).values_list("pk", flat=True))
 
 
 def merge(gone: Patient, kept: Patient, by: User | None) -> Correction:
-    """`kept` gains everything of `gone`, and whichever of its details `kept` lacks."""
+    """Make one record of two. `kept` gains everything of `gone`, and the details that it lacks."""
     with filing_lock():
-        gone, kept = Patient.objects.get(pk=gone.pk), corrections.living(kept)
-        if gone.merged_into_id or gone == kept:
-            raise Cannot("These are already one record.")
+        kept, stored = corrections.living(kept), corrections.living(gone)
+        if stored != gone or gone == kept:
+            raise Cannot("These are already one record, or one has just been merged into another.")
         if gone.simulated != kept.simulated:
             raise Cannot("A simulated patient cannot be merged with a real one.")
-        moving = settling.stored_versions(list(Exam.objects.filter(eye__patient=gone)))
-        _regroup(moving, gone, kept)
+        gone = stored
+        lock_eyes([gone, kept])
+        Patient.objects.filter(pk=gone.pk).update(merged_into=kept)
+        gone.identifiers.filter(home=None).update(home=gone)
+        gone.identifiers.update(patient=kept)
+        _rehouse(ownership.versions_on(gone), gone, kept)
         carried = {
             f"{model._meta.label} {field}": _carry(model, field, gone, kept) for model, field in followers()
         }
@@ -85,36 +84,35 @@ def merge(gone: Patient, kept: Patient, by: User | None) -> Correction:
             for name in filled[part]:
                 setattr(ours, name, getattr(theirs, name))
             _store(ours, filled[part], by)
-        Patient.objects.filter(pk=gone.pk).update(merged_into=kept)
-        return corrections.record("merge", gone, kept, moving, by, carried=carried, filled=filled)
+        return corrections.record("merge", gone, kept, [], by, carried=carried, filled=filled)
 
 
 def unmerge(correction: Correction, by: User | None) -> None:
-    """Exams that came since the merge under an id of the absorbed record go back with it."""
+    """Part two merged records. What came since under the absorbed record's id goes back with it."""
     with filing_lock():
         corrections.close(correction, by)
-        gone, kept = (Patient.objects.get(pk=pk) for pk in (correction.patient_id, correction.to_patient_id))
+        gone, kept = (
+            Patient.objects.get(pk=pk or 0) for pk in (correction.patient_id, correction.to_patient_id)
+        )
         if kept.merged_into_id:
             raise Cannot("The record has been merged again since. Reverse that merge first.")
-        carried = correction.details["carried"]
-        ids = carried["records.Identifier patient"]
-        under_its_ids = Q(sources__identifier__in=ids) | Q(versions__corrections=correction)
-        exams = Exam.objects.filter(pk__in=Exam.objects.filter(under_its_ids, eye__patient=kept).values("pk"))
-        own = set(correction.versions.values_list("pk", flat=True))
-        stored = settling.stored_versions(list(exams))
-        moving = [v for v in stored if v.pk in own or (v.identifier_id in ids and v.home_id == v.eye_id)]
-        _regroup(moving, kept, gone)
-        _carry(Version, "home", kept, gone, [version.pk for version in moving])
-        for name, pks in carried.items():
+        lock_eyes([gone, kept])
+        Patient.objects.filter(pk=gone.pk).update(merged_into=None)
+        its_records = ownership.family(gone)
+        kept.identifiers.filter(home__in=its_records).update(patient=gone)
+        versions = ownership.versions_on(kept)
+        owners = ownership.owners(versions)
+        _rehouse([version for version in versions if owners[version.pk] in its_records], gone, kept)
+        for eye in gone.eyes.all():
+            came_since = {"eye__patient": kept, "eye__side": eye.side, "home__patient__in": its_records}
+            Measurement.objects.filter(**came_since).update(eye=eye)
+            Treatment.objects.filter(**came_since).update(eye=eye)
+        for name, pks in correction.details["carried"].items():
             model, field = name.split()
             _carry(apps.get_model(model), field, kept, gone, pks)
         for part, theirs, ours, _ in _pairs(gone, kept):
-            lent = [
-                name
-                for name in correction.details["filled"][part]
-                if getattr(ours, name) == getattr(theirs, name)
-            ]
+            filled = correction.details["filled"][part]
+            lent = [name for name in filled if getattr(ours, name) == getattr(theirs, name)]
             for name in lent:
                 setattr(ours, name, "" if isinstance(getattr(ours, name), str) else None)
             _store(ours, lent, by)
-        Patient.objects.filter(pk=gone.pk).update(merged_into=None)

@@ -5,6 +5,7 @@ import uuid
 
 from django.conf import settings
 from django.db import models
+from django.utils import timezone
 
 from clinic.readers.cells import visible
 from clinic.readers.contents import Richness
@@ -67,6 +68,8 @@ class Identifier(models.Model):
     patient = models.ForeignKey(Patient, models.CASCADE, related_name="identifiers")
     issuer = models.CharField(max_length=200, blank=True, help_text="Empty for the clinic's own ids.")
     value = models.CharField("id", max_length=200, db_index=True)
+    # The record that it came with, where that has been merged into `patient`.
+    home = models.ForeignKey(Patient, models.SET_NULL, null=True, editable=False, related_name="+")
 
     class Meta:
         ordering = ["pk"]
@@ -74,6 +77,11 @@ class Identifier(models.Model):
 
     def __str__(self) -> str:
         return self.value
+
+    @property
+    def absorbed(self) -> bool:
+        """Whether it came with a merged record. A mistyped id may be somebody else's."""
+        return self.home_id not in (None, self.patient_id)
 
 
 class Eye(models.Model):
@@ -110,6 +118,26 @@ class Original(models.Model):
         return f"originals/{self.sha256[:2]}/{self.sha256}"
 
 
+class Leftover(models.Model):
+    """A stored file to delete, unless an original of that hash exists by then."""
+
+    sha256 = models.CharField(max_length=64)
+    due_at = models.DateTimeField(default=timezone.now)
+
+
+class Key(models.Model):
+    """See `keys`."""
+
+    purpose = models.CharField(max_length=40, primary_key=True)
+    value = models.BinaryField()
+
+
+class Exams(models.QuerySet["Exam"]):
+    def needing_a_birth_date(self) -> "Exams":
+        """The tests that state no age, which their norms need."""
+        return self.filter(kind__in=TESTS, stated_age=None)
+
+
 class Exam(models.Model):
     """The columns override their namesakes in `payload`, which is the `ml.exams` value as it was read."""
 
@@ -130,6 +158,8 @@ class Exam(models.Model):
         Original, through="Source", related_name="exams"
     )
     created_at = models.DateTimeField(auto_now_add=True)
+
+    objects = Exams.as_manager()
 
     class Meta:
         ordering = ["date", "time", "fingerprint"]
@@ -173,7 +203,9 @@ class Version(models.Model):
 
     exam = models.ForeignKey(Exam, models.CASCADE, null=True, related_name="versions")  # none while withdrawn
     eye = models.ForeignKey(Eye, models.CASCADE, related_name="+")
-    home = models.ForeignKey(Eye, models.SET_NULL, null=True, related_name="+")  # the eye that its file named
+    # The eye that its file named. A merge leaves it alone: see `ownership`.
+    home = models.ForeignKey(Eye, models.SET_NULL, null=True, related_name="+")
+    undone = models.BooleanField(default=False)  # its upload is
     mirrored = models.BooleanField(default=False)
     kind = models.CharField(max_length=10)
     date = models.DateField()
@@ -189,16 +221,18 @@ class Version(models.Model):
 
 
 class Correction(models.Model):
-    """A change to who owns which exams, with all that is needed to reverse it."""
+    """One action on who a patient is or whose exams these are, with all that is needed to reverse it."""
 
     class Kind(models.TextChoices):
         MOVE = "move", "Moved to another patient"
         EYE = "eye", "Eye corrected"
         REMOVAL = "removal", "Taken off the record"
         MERGE = "merge", "Records merged"
+        DETAILS = "details", "Details corrected"
 
     kind = models.CharField(max_length=10, choices=Kind)
-    patient = models.ForeignKey(Patient, models.CASCADE, related_name="+")
+    # None only for a move from a patient who has since been erased.
+    patient = models.ForeignKey(Patient, models.SET_NULL, null=True, related_name="+")
     to_patient = models.ForeignKey(Patient, models.CASCADE, related_name="+")
     versions = models.ManyToManyField(Version, related_name="corrections")
     details = models.JSONField(default=dict)
@@ -220,6 +254,8 @@ class Measurement(models.Model):
     date = models.DateField()
     value = models.FloatField()
     upload = models.PositiveBigIntegerField(null=True, editable=False, db_index=True)  # of an exam table
+    # The eye that its table named, if that is of a merged record.
+    home = models.ForeignKey(Eye, models.SET_NULL, null=True, editable=False, related_name="+")
 
     class Meta:
         ordering = ["date", "pk"]
@@ -237,6 +273,8 @@ class Treatment(models.Model):
     date = models.DateField()
     stopped = models.DateField(null=True, blank=True)
     reviewed = models.BooleanField("baselines reviewed since", default=False)
+    # The eye that its table named, if that is of a merged record.
+    home = models.ForeignKey(Eye, models.SET_NULL, null=True, editable=False, related_name="+")
 
     class Meta:
         ordering = ["date", "pk"]

@@ -41,6 +41,11 @@ def as_read(version: Version) -> Any:
     return codec.decode(version.payload, exams.EXAM_TYPES[version.kind])
 
 
+def same_test_in(one: Version, other: Version) -> bool:
+    """Whether two versions of one eye, day and kind are the same test."""
+    return one.fingerprint == other.fingerprint or same_test.are_one(as_read(one), as_read(other))
+
+
 def versions_of(held: Sequence[Exam]) -> dict[int, list[Version]]:
     """Each exam's versions, by its id. That of an exam which arrived once is made here, and not saved."""
     found: dict[int, list[Version]] = defaultdict(list)
@@ -156,7 +161,7 @@ def _write_links(tests: list[_Test], touched: Sequence[int]) -> None:
             version.exam_id = test.exam.pk
             if version.pk:
                 moved[version.exam_id, version.eye_id, version.mirrored].append(version.pk)
-            elif len(test.versions) > 1:
+            elif len(test.versions) > 1 or version.home_id != version.eye_id:
                 new.append(version)
             if version.original_id:
                 origin = {name: getattr(version, name) for name in _ORIGIN}
@@ -181,8 +186,8 @@ def _withdraw(leaving: Sequence[Version]) -> None:
         Version.objects.filter(pk__in=ids).update(**edits, exam=None)
 
 
-def _arrival(version: Version) -> tuple:
-    """Equal for the same row of the same file, which adds nothing a second time."""
+def arrival(version: Version) -> tuple:
+    """What is equal for the same row of the same file, which adds nothing a second time."""
     facts = version.original_id, version.row, version.fingerprint, version.mirrored
     return day_of(version), facts, bytes(version.payload)
 
@@ -212,12 +217,12 @@ def settle(
     for versions in versions_of(list(touched.values())).values():
         by_day[day_of(versions[0])] += [version for version in versions if version.pk not in gone]
     repeats, busy = [], {day_of(touched[pk]) for pk in left_exams}
-    present = {_arrival(version): version for day in by_day.values() for version in day}
+    present = {arrival(version): version for day in by_day.values() for version in day}
     for version in arriving:
-        if not version.pk and (twin := present.get(_arrival(version))):
+        if not version.pk and (twin := present.get(arrival(version))):
             repeats.append((version, twin))
         else:
-            present.setdefault(_arrival(version), version)
+            present.setdefault(arrival(version), version)
             by_day[day_of(version)].append(version)
             busy.add(day_of(version))
 

@@ -1,14 +1,12 @@
 """The ids under which a patient's reports leave the clinic."""
 
 from clinic.intake.names import from_table
-from clinic.records.models import Correction, Identifier, Patient
+from clinic.records.models import Identifier, Patient
 
 
 def own_identifiers(patient: Patient) -> list[Identifier]:
     """The patient's ids, without those of records merged into theirs: a mistyped id is somebody else's."""
-    merges = Correction.objects.filter(kind=Correction.Kind.MERGE, to_patient=patient, reversed_at=None)
-    absorbed = {pk for merge in merges for pk in merge.details["carried"]["records.Identifier patient"]}
-    return [identifier for identifier in patient.identifiers.all() if identifier.pk not in absorbed]
+    return [identifier for identifier in patient.identifiers.all() if not identifier.absorbed]
 
 
 def known_elsewhere(identifiers: list[Identifier]) -> list[Identifier]:

@@ -14,10 +14,10 @@ from typing import Any
 from uuid import UUID
 
 from django.db.models import Max, QuerySet
-from django.utils.crypto import salted_hmac
 
 from clinic.readers import exam_table
 from clinic.readers.contents import Identity, Reading
+from clinic.records import keys
 from clinic.records.loading import value_of
 from clinic.records.models import Exam, Eye, Patient
 from ml.exams import SECTORS, Field, years_between
@@ -47,17 +47,13 @@ class Part:
     omitted: int
 
 
-def _secret(purpose: str, key: UUID) -> str:
-    return salted_hmac(f"research {purpose}", str(key), algorithm="sha256").hexdigest()
-
-
 def code_of(key: UUID, simulated: bool) -> str:
     """It starts with letters, so that no spreadsheet takes it for a number."""
-    return ("SIM-" if simulated else "P-") + _secret("code", key)[:16].upper()
+    return ("SIM-" if simulated else "P-") + keys.signature("research code", str(key))[:16].upper()
 
 
 def shift_of(key: UUID) -> dt.timedelta:
-    return dt.timedelta(SHIFT_DAYS[int(_secret("shift", key), 16) % len(SHIFT_DAYS)])
+    return dt.timedelta(SHIFT_DAYS[int(keys.signature("research shift", str(key)), 16) % len(SHIFT_DAYS)])
 
 
 def _ages(exams: list[Any]) -> list[float]:

@@ -12,14 +12,14 @@ from django.views.decorators.http import require_safe
 
 from clinic.accounts import audit
 from clinic.accounts.roles import SignedInRequest, allow
-from clinic.intake import decisions, documents, erasure, waiting
+from clinic.intake import decisions, documents, shares, waiting
 from clinic.intake.forms import BoxesForm, PlaceForm
 from clinic.intake.models import Layout, Subject, Upload
 from clinic.intake.views import picking
 from clinic.intake.views.patients import page_or_form
 from clinic.intake.views.picking import STAFF
 from clinic.readers.contents import Refused
-from clinic.records import loading, originals
+from clinic.records import corrections, loading, originals
 from clinic.records.access import open_exam
 from clinic.records.corrections import Cannot
 from clinic.records.locks import filing_lock
@@ -35,7 +35,7 @@ def original(request: SignedInRequest, pk: int) -> HttpResponseBase:
     if not (source := documents.source_of(exam)):
         raise Http404
     try:
-        data = erasure.part_for(source.original, exam.eye.patient)
+        data = shares.part_for(source.original, exam.eye.patient)
     except Refused as why:
         messages.error(request, str(why))
         return redirect("intake:record", exam.eye.patient.key)
@@ -181,7 +181,7 @@ def document(request: SignedInRequest, pk: int) -> HttpResponse:
     exam = open_exam(request, pk, "document", kind__in=["document", "picture"])
     context = vars(_beside_page(request, exam))
     if exam.kind == "document":
-        taken = documents.taken_from(exam)
+        taken = corrections.taken_from(exam)
         context |= {"advice": loading.value_as(exam, Document).advice, "taken": taken}
     return render(request, "intake/document.html", context | {"has_file": exam.sources.exists()})
 
@@ -203,7 +203,7 @@ def transcribe(request: SignedInRequest, pk: int, what: str) -> HttpResponse:
     if what not in ("field", "scan"):
         raise Http404
     exam = open_exam(request, pk, "document", kind="document")
-    both = len({one.eye_id for one in documents.family_of(exam) if one.kind == "document"}) > 1
+    both = len({one.eye_id for one in corrections.together(exam) if one.kind == "document"}) > 1
     form = (FieldForm if what == "field" else ScanForm)(
         exam.eye.patient,
         request.POST if request.method == "POST" else None,

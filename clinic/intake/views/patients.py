@@ -4,24 +4,24 @@ from uuid import UUID
 
 from django.contrib import messages
 from django.core.paginator import Paginator
-from django.db.models import Count, Min, prefetch_related_objects
+from django.db.models import Min, prefetch_related_objects
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_http_methods, require_POST, require_safe
 
 from clinic.accounts.roles import TECHNICIAN, SignedInRequest, allow
-from clinic.intake import decisions, documents, waiting
+from clinic.intake import decisions, waiting
 from clinic.intake.forms import DetailsForm, PatientForm
 from clinic.intake.matching import Register, identity_of
 from clinic.intake.models import Upload
 from clinic.intake.views import picking
 from clinic.intake.views.picking import STAFF
-from clinic.records import corrections, merging, search
+from clinic.records import corrections, details, merging, search
 from clinic.records.access import open_exam, open_patient
 from clinic.records.corrections import Cannot
-from clinic.records.locks import filing_lock
 from clinic.records.models import TESTS, Correction, Exam, Patient
 
+REVERSALS = {"merge": merging.unmerge, "details": details.reverse}
 page_or_form = require_http_methods(["GET", "HEAD", "POST"])
 
 
@@ -76,16 +76,17 @@ def record(request: SignedInRequest, key: UUID) -> HttpResponse:
             for exam in shown
         ],
         "waiting": waiting.for_patient(patient),
-        "corrections": corrections.history(patient).annotate(
-            date=Min("versions__date"), count=Count("versions")
-        )[:100],
+        "corrections": [
+            (one, details.changes_in(one) if one.kind == Correction.Kind.DETAILS else [])
+            for one in corrections.history(patient).annotate(date=Min("versions__date"))[:100]
+        ],
     }
     return render(request, "intake/record.html", context)
 
 
 @allow(*STAFF)
 @page_or_form
-def details(request: SignedInRequest, key: UUID) -> HttpResponse:
+def correct_details(request: SignedInRequest, key: UUID) -> HttpResponse:
     patient = open_patient(request, key, "details")
     form = DetailsForm(patient, request.POST if request.method == "POST" else None)
     if "family_name" in request.POST and form.is_valid():
@@ -136,15 +137,10 @@ def _correct(request: SignedInRequest, exam: Exam) -> str:
     if action == "checked":
         corrections.clear_flags(exam, by)
         return "The exam is marked as checked."
-    with filing_lock():
-        together = documents.family_of(exam)
-        if action == "remove":
-            for one in together:
-                corrections.remove_exam(one, by)
-            return "The exam is off the record. Its file is kept."
-        patient = picking.picked(request)
-        for one in together:
-            corrections.move_exam(one, patient, by)
+    if action == "remove":
+        corrections.remove_exam(exam, by)
+        return "The exam is off the record. Its file is kept."
+    corrections.move_exam(exam, picking.picked(request), by)
     return "The exam is now on the other patient's record."
 
 
@@ -163,8 +159,8 @@ def correct(request: SignedInRequest, pk: int) -> HttpResponse:
         "patient": patient,
         "eye": exam.eye,
         "exam": exam,
-        "laid_out": exam.kind in TESTS,
-        "mirror": exam.kind in TESTS and corrections.needs_mirroring(exam),
+        "laid_out": any(one.kind in TESTS for one in corrections.together(exam)),
+        "mirror": corrections.needs_mirroring(exam),
         "picker": picking.picker(request, but=patient),
     }
     return render(request, "intake/correct.html", context)
@@ -175,15 +171,11 @@ def correct(request: SignedInRequest, pk: int) -> HttpResponse:
 def reverse_correction(request: SignedInRequest, pk: int) -> HttpResponse:
     correction = get_object_or_404(Correction, pk=pk)
     try:
-        (merging.unmerge if correction.kind == Correction.Kind.MERGE else corrections.reverse)(
-            correction, request.user
-        )
+        REVERSALS.get(correction.kind, corrections.reverse)(correction, request.user)
         messages.success(request, "The correction was reversed. The eyes are analysed again.")
     except Cannot as why:
         messages.error(request, str(why))
-    here = (
-        correction.to_patient
-        if request.POST.get("on") == str(correction.to_patient.key)
-        else correction.patient
-    )
+    here = correction.patient or correction.to_patient
+    if request.POST.get("on") == str(correction.to_patient.survivor.key):
+        here = correction.to_patient
     return redirect("intake:record", here.key)

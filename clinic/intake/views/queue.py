@@ -44,6 +44,9 @@ def _act(request: SignedInRequest, subject: Subject) -> None:
     if action == "discard":
         decisions.discard(subject, request.user)
         messages.success(request, "Set aside. The file is kept, and can be taken up again from its upload.")
+    elif action == "delete":
+        decisions.delete(subject, request.user)
+        messages.success(request, "They were deleted from the stored files.")
     elif action == "new":
         decisions.as_new_patient(subject, plain(request.POST.get("patient_id", "").strip()), request.user)
         messages.success(request, "A new patient was added, and the tests go on their record.")
@@ -57,11 +60,16 @@ def _act(request: SignedInRequest, subject: Subject) -> None:
 @require_http_methods(["GET", "HEAD", "POST"])
 def decide(request: SignedInRequest, pk: int) -> HttpResponse:
     subject = get_object_or_404(Subject.objects.select_related("upload"), pk=pk)
-    if not decisions.held().filter(pk=pk).exists():
+    if not decisions.is_held(subject):
         messages.info(request, "This has already been decided.")
         return redirect("intake:file", subject.upload_id)
     if request.method == "POST" and not picking.searching(request):
         try:
+            if "correct_record" in request.POST and request.POST.get("action") == "assign":
+                patient = picking.picked(request)
+                if request.POST.get("confirmed") != str(patient.key):
+                    audit.record(request.user, "saw", "details", [patient.key])
+                    return render(request, "intake/overwrite.html", {"subject": subject, "record": patient})
             _act(request, subject)
         except Cannot as why:
             messages.error(request, str(why))
@@ -80,6 +88,7 @@ def decide(request: SignedInRequest, pk: int) -> HttpResponse:
     context = {
         "picker": picker,
         "subject": subject,
+        "may_delete": decisions.may_delete(subject),
         "from_table": names.from_table(subject.issuer),
         "alike": alike[:12],
         "files": alike.count(),

@@ -1,6 +1,7 @@
 """Sending files, and seeing what became of them."""
 
 from collections import Counter
+from dataclasses import dataclass
 
 from django.contrib import messages
 from django.core.paginator import Paginator
@@ -12,13 +13,13 @@ from django.views.decorators.http import require_http_methods, require_POST, req
 
 from clinic.accounts import audit
 from clinic.accounts.roles import TECHNICIAN, SignedInRequest, allow
-from clinic.intake import batches, decisions, outcomes, undoing
+from clinic.intake import batches, decisions, outcomes, undoing, whereabouts
 from clinic.intake.models import DATE_ORDERS, Batch, Subject, Upload
 from clinic.intake.views.picking import STAFF
 from clinic.jobs.models import Job
 from clinic.readers import limits
 from clinic.readers.archives import is_junk
-from clinic.records.models import Source
+from clinic.records.models import Patient, Source
 from ml.verdict.wording import count_of
 
 State = Upload.State
@@ -90,27 +91,39 @@ def upload(request: SignedInRequest) -> HttpResponse:
     return render(request, "intake/upload.html", context)
 
 
-def rows_for(request: SignedInRequest, uploads: list[Upload]) -> list[dict]:
-    """The context of files.html: each file with its outcome, its patients and what can be done."""
-    results = outcomes.of_all(uploads)
-    few = [upload for upload, outcome in zip(uploads, results, strict=True) if len(outcome.patients) <= 3]
-    subjects = Subject.objects.filter(upload__in=few, state=Subject.State.FILED).select_related("patient")
-    filed = list(subjects.prefetch_related("patient__identifiers").defer("rows"))
-    held = dict(decisions.held().filter(upload__in=uploads).order_by("-pk").values_list("upload", "pk"))
+@dataclass(frozen=True)
+class FileRow:
+    """A file in files.html: its outcome, and what can be done."""
+
+    upload: Upload
+    outcome: outcomes.Outcome
+    patients: list[Patient]  # named only if they are few
+    held: int | None  # a subject to decide on
+    linkable: int
+    flags: list[str]
+
+
+def rows_for(request: SignedInRequest, uploads: list[Upload]) -> list[FileRow]:
+    results = dict(zip(uploads, outcomes.of_all(uploads), strict=True))
+    few = {upload: outcome.patients for upload, outcome in results.items() if len(outcome.patients) <= 3}
+    keys = {key for own in few.values() for key in own}
+    patients = Patient.objects.prefetch_related("identifiers").in_bulk(keys, field_name="key")
+    waiting = Subject.objects.filter(upload__in=uploads, state=Subject.State.HELD).order_by("-pk")
+    held = dict(waiting.exclude(upload__state=State.UNDONE).values_list("upload", "pk"))
     doubted = Source.objects.filter(upload__in=[upload.pk for upload in few]).exclude(exam__flags=[])
     flags = list(doubted.values_list("upload", "exam__flags"))
-    if filed:
-        audit.record(request.user, "saw", "upload results", [subject.owner.key for subject in filed])
+    if keys:
+        audit.record(request.user, "saw", "upload results", keys)
     return [
-        {
-            "upload": upload,
-            "outcome": outcome,
-            "patients": {s.patient: None for s in filed if s.upload_id == upload.pk and outcome.patients},
-            "held": held.get(upload.pk),
-            "linkable": upload.issuer and decisions.namesake_ids(upload).count(),
-            "flags": sorted({text for pk, texts in flags if pk == upload.pk for text in texts}),
-        }
-        for upload, outcome in zip(uploads, results, strict=True)
+        FileRow(
+            upload=upload,
+            outcome=outcome,
+            patients=[patients[key] for key in few.get(upload, ()) if key in patients],
+            held=held.get(upload.pk),
+            linkable=decisions.namesake_ids(upload).count() if upload.issuer else 0,
+            flags=sorted({text for pk, texts in flags if pk == upload.pk for text in texts}),
+        )
+        for upload, outcome in results.items()
     ]
 
 
@@ -170,14 +183,15 @@ def change_file(request: SignedInRequest, pk: int) -> HttpResponse:
 def file(request: SignedInRequest, pk: int) -> HttpResponse:
     upload = get_object_or_404(Upload.objects.select_related("batch__by", "job"), pk=pk)
     [row] = rows_for(request, [upload])
-    people = upload.subjects.exclude(state=Subject.State.UNUSED).select_related("patient").defer("rows")
-    people = people.prefetch_related("patient__identifiers")
+    people = upload.subjects.exclude(state=Subject.State.UNUSED).select_related("patient")
     page = Paginator(people.order_by("-state", "pk"), PER_PAGE).get_page(request.GET.get("page"))
-    if keys := [subject.patient.key for subject in page if subject.patient]:
+    holders = whereabouts.of_people(upload, list(page)) if page else {}
+    if keys := [patient.key for patients in holders.values() for patient in patients]:
         audit.record(request.user, "saw", "upload's patients", keys, upload=pk)
     context = {
-        **row,
+        **vars(row),
         "page": page,
+        "people": list(holders.items()),
         "problems": Paginator(upload.problems, 200).get_page(request.GET.get("rows")),
         "date_orders": DATE_ORDERS,
         "discarded": upload.subjects.filter(state=Subject.State.DISCARDED).exists(),

@@ -4,16 +4,17 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from auditlog.models import LogEntry
-from django.core.files.storage import default_storage
 
-from clinic.intake import batches, decisions, erasure, placing, processing, undoing
-from clinic.readers import detect
-from clinic.readers.contents import Richness
+from clinic.intake import batches, decisions, documents, outcomes, undoing, whereabouts
+from clinic.intake.views.uploads import needing_attention
+from clinic.jobs.models import Job
+from clinic.readers.contents import Identity, Richness
 from clinic.readers.perimetry import as_seen
-from clinic.records import corrections, merging, originals
+from clinic.records import corrections, details, merging
+from clinic.records.clinical_table import import_table
 from clinic.records.corrections import Cannot
 from clinic.records.loading import value_of
-from clinic.records.models import Exam, Eye, Measurement, Original, Patient
+from clinic.records.models import Correction, Exam, Eye, Measurement, Patient, Treatment
 from ml.exams import RnflScan
 from ml.oct.sectors import angles, profile_means
 from tests.clinic.intake.exports import (
@@ -22,6 +23,7 @@ from tests.clinic.intake.exports import (
     dicom,
     exams,
     fields,
+    image,
     intake_work,
     patient,
     report,
@@ -29,7 +31,6 @@ from tests.clinic.intake.exports import (
     snapshot,
     states,
     table,
-    zipped,
 )  # fmt: skip
 
 pytestmark = pytest.mark.django_db
@@ -204,40 +205,106 @@ def test_a_merge_is_reversed_with_what_came_since_under_the_absorbed_id():
     assert states(send(dicom(later, BEN))) == ["duplicate"] and len(exams(ANA)) == 1
 
 
-def test_erasure_deletes_own_files_and_redacts_shared_ones(django_capture_on_commit_callbacks):
-    mine, theirs = fields(3), fields(2, who=BEN, seed=2)
-    send(
-        table((ANA, mine[:1]), (BEN, theirs)),
-        zipped(a=dicom(mine[1]), b=zipped()),
-        dicom(mine[2], patient_id=""),
-    )
-    undoing.undo(send(report(mine[2])).uploads.all(), None)
-    assert sorted(map(sorted, erasure.rows_of(patient()).values())) == [[], [], [], [2]]
-    paths = [original.path for original in Original.objects.all()]
-    with django_capture_on_commit_callbacks(execute=True):
-        ana = patient()
-        assert len(erasure.forget(ana)) == 5
-        ana.delete()
-    assert not any(map(default_storage.exists, paths)) and not decisions.held().exists()
-    kept = originals.read(Original.objects.get())
-    assert b"00123" not in kept
-    assert [r.row for r in detect.read(kept).readings] == [exam.sources.get().row for exam in exams(BEN)]
-
-
-def test_a_shared_table_is_downloaded_with_only_this_patients_rows():
-    data = table((ANA, fields(2)), (replace(BEN, patient_id=""), fields(who=BEN, seed=2)))
-    send(data)
-    assert b"1961" in data and b"1961" not in erasure.part_for(Original.objects.get(), patient())
-
-
-def test_erasure_during_an_import_keeps_the_rows_still_to_come(monkeypatch):
-    monkeypatch.setattr(placing, "TESTS_AT_ONCE", 1)
-    batch = batches.receive([("visits", table((ANA, fields(2)), (BEN, fields(2, who=BEN, seed=2))))])
-    with pytest.raises(ZeroDivisionError):
-        processing.process(batch.uploads.all(), lambda _, text: "Filed" in text and 1 / 0, bulk=False)
-    ana = patient()
-    assert b"00456" not in erasure.part_for(Original.objects.get(), ana)
-    erasure.forget(ana)
-    ana.delete()
+def test_a_merged_patients_undone_upload_goes_back_to_them():
+    send(table((ANA, fields(2))))
+    bens = send(table((BEN, fields(3, who=BEN, seed=2)))).uploads.all()
+    before, merge = snapshot(), merging.merge(patient(BEN), patient(ANA), None)
+    undoing.undo(bens, None)
+    merging.unmerge(merge, None)
+    undoing.restore(bens, None)
     intake_work()
-    assert len(exams(BEN)) == Exam.objects.count() == 2
+    assert snapshot() == before and outcomes.of(bens.get()).patients == [patient(BEN).key]
+
+
+def test_pressures_that_came_under_an_absorbed_id_go_back_with_it():
+    send(table((ANA, fields()), (BEN, fields(who=BEN, seed=2))))
+    merge = merging.merge(patient(ANA), patient(BEN), None)
+    Patient.objects.update(birth_date=None)
+    import_table(b"patient,eye,date,pressure,drops\n00123,OD,2021-01-01,31,Timolol\n", None, trust_ids=True)
+    merging.unmerge(merge, None)
+    assert set(Measurement.objects.values_list("eye__patient", flat=True)) == {patient(ANA).pk}
+    assert Treatment.objects.get().eye.patient == patient(ANA)
+
+
+def test_corrected_details_outlast_an_undo_and_can_be_reversed():
+    uploads = send(dicom(fields()[0], birth_date=dt.date(1970, 3, 14), family_name="Riuz")).uploads.all()
+    right = {"family_name": "Ruiz", "birth_date": ANA.birth_date}
+    decisions.correct_patient(patient(), right, {patient().identifiers.get(): "00132"}, "", None)
+    undoing.undo(uploads, None)
+    undoing.restore(uploads, None)
+    intake_work()
+    ana = Patient.objects.get()
+    assert (ana.family_name, ana.birth_date, ana.shown_id) == ("Ruiz", ANA.birth_date, "00132")
+    assert Exam.objects.count() == 1
+    details.reverse(Correction.objects.get(), None)
+    assert (patient().family_name, patient().birth_date.year, patient().shown_id) == ("Riuz", 1970, "00123")
+
+
+def test_a_record_keeps_what_its_tests_and_its_finders_need():
+    send(dicom(fields()[0]))
+    with pytest.raises(Cannot, match="without a birth date"):
+        decisions.correct_patient(patient(), {"birth_date": None}, {}, "", None)
+    with pytest.raises(Cannot, match="an id or a name"):
+        no_name = {"family_name": "", "given_name": ""}
+        decisions.correct_patient(patient(), no_name, {patient().identifiers.get(): ""}, "", None)
+    with pytest.raises(Cannot, match="an id or a name"):
+        decisions.add_patient(Identity(birth_date=ANA.birth_date), None)
+    with pytest.raises(Cannot, match="no birth date"):
+        corrections.move_exam(exams()[0], decisions.add_patient(Identity(patient_id="9"), None), None)
+    assert (patient().birth_date, patient().family_name, len(exams())) == (ANA.birth_date, "Ruiz", 1)
+
+
+def test_a_report_and_its_typed_values_are_one_correction():
+    def places():
+        return sorted(Exam.objects.values_list("eye__patient", "eye__side", "kind", "date"))
+
+    ana, ben = (decisions.add_patient(who, None) for who in (ANA, BEN))
+    upload, (first, second) = send(image()).uploads.get(), fields(2)
+    document = documents.place(upload, ana, documents.values_in(upload, ["OD"], first.date, "document"), None)
+    documents.transcribe(document, [replace(first, age=None)], None)
+    before = places()
+    eye = corrections.correct_eye(document, None, mirror=False)
+    assert {side for _, side, _, _ in places()} == {"OS"}
+    corrections.reverse(eye, None)
+    move = corrections.move_exam(document, ben, None)
+    documents.transcribe(Exam.objects.get(kind="document"), [replace(second, age=None)], None)
+    assert {owner for owner, *_ in places()} == {ben.pk} and Correction.objects.count() == 2
+    corrections.reverse(move, None)
+    assert places() == [*before, (ana.pk, "OD", "field", second.date)]
+
+
+def test_results_say_where_tests_are_now():
+    send(table((BEN, fields(who=BEN, seed=2))))
+    upload = send(table((ANA, fields(2)))).uploads.get()
+    removal = corrections.remove_exam(exams()[0], None)
+    corrections.move_exam(exams()[0], patient(BEN), None)
+    now = outcomes.of(upload)
+    assert now.patients == [patient(BEN).key] and "1 test taken off" in now.message and "moved" in now.message
+    assert list(whereabouts.of_people(upload, list(upload.subjects.all())).values()) == [[patient(BEN)]]
+    corrections.reverse(removal, None)
+    assert "taken off" not in outcomes.of(upload).message and len(outcomes.of(upload).patients) == 2
+
+
+def test_a_waiting_file_counts_once_and_stays_aside():
+    nameless, junk = dicom(fields()[0], patient_id=""), b"hello"
+    send(nameless, junk, image())
+    last = send(nameless, junk, image())
+    assert decisions.held().count() == 1 and needing_attention().count() == 2
+    decisions.discard(decisions.held().get(), None)
+    for upload in last.uploads.exclude(state="read"):
+        decisions.set_aside(upload, None)
+    assert states(send(nameless, junk, image())) == ["dismissed"] * 3
+    assert not decisions.held().exists() and not needing_attention().exists()
+
+
+def test_a_file_that_its_job_left_pending_is_taken_up():
+    batch = batches.receive([("field", dicom(fields()[0]))])
+    Job.objects.update(status="done")
+    batches.queue_stranded()
+    intake_work()
+    assert states(batch) == ["imported"]
+
+
+def test_a_patient_list_is_told_which_column_it_lacks():
+    [outcome] = outcomes.of_batch(send(b"patient,family_name,geboren\n1,Ruiz,1950-03-14\n"))
+    assert outcome.state == "refused" and "no column named birth_date" in outcome.message

@@ -177,7 +177,7 @@ def test_patients_are_added_corrected_merged_and_parted(client):
     client.post(url("merge", ana.key), {"patient": second.key})
     assert (patient().given_name, patient().shown_id) == ("Ana María", "00123, 0042")
     assert "was merged into" in client.get(url("record", second.key)).text
-    client.post(url("reverse", Correction.objects.get().pk))
+    client.post(url("reverse", Correction.objects.get(kind="merge").pk))
     assert patient().shown_id == "00123"
 
 
@@ -193,6 +193,7 @@ def test_clinicians_pages_show_a_mirrored_field_and_one_without_points(client, s
     send(dicom(fields(eye="OS")[0]), dicom(fields()[0]))
     wrong = next(exam for exam in exams() if exam.eye.side == "OD")
     client.post(url("correct", wrong.pk), {"action": "eye", "eye": wrong.eye_id})
+    client.post(url("correct", wrong.pk), {"action": "checked", "eye": Exam.objects.get(pk=wrong.pk).eye_id})
     form = {"eye": "OS", "date": "2020-02-03", "pattern": "24-2", "strategy": "SITA Fast", "stimulus": "III"}
     client.post(url("transcribe", scanned(client).pk, "field"), form | {"md": "−6.5 dB", "vfi": "84%"})
     Job.objects.update(due_at=timezone.now())
@@ -258,3 +259,17 @@ def test_a_document_with_a_wrong_date_can_be_taken_off_and_placed_again(client):
 def test_a_table_of_pressures_is_told_where_to_go(client):
     batch = send(b"patient,eye,date,iop\n00123,OD,2020-03-25,18\n")
     assert "Import pressures and treatments" in client.get(url("batch", batch.pk)).text
+
+
+def test_a_files_details_replace_a_records_only_once_confirmed(client):
+    first, second = fields(2)
+    send(dicom(first))
+    send(dicom(second, family_name="Lopez", birth_date=dt.date(1952, 1, 1)))
+    address = url("decide", decisions.held().get().pk)
+    form = {"action": "assign", "patient": patient().key, "correct_record": "on"}
+    asked = client.post(address, form).text
+    assert "Ruiz" in asked and "Lopez" in asked and patient().family_name == "Ruiz"
+    client.post(address, form | {"confirmed": patient().key})
+    assert "Ruiz became Lopez" in client.get(url("record", patient().key)).text
+    client.post(url("reverse", Correction.objects.get().pk))
+    assert (patient().family_name, patient().birth_date.year) == ("Ruiz", 1950)

@@ -10,38 +10,32 @@ from pathlib import Path
 import pytest
 from auditlog.models import LogEntry
 from django.conf import global_settings
-from django.contrib.contenttypes.models import ContentType
 from django.core.files.base import ContentFile
 from django.core.files.storage import default_storage
 from django.core.management import CommandError, call_command
 from django.db import DatabaseError, connection, transaction
 from django.db.migrations.recorder import MigrationRecorder
 from django.urls import reverse
+from django.utils import timezone
+from django.utils.crypto import salted_hmac
 
 from clinic.accounts import audit
 from clinic.accounts.models import User
 from clinic.analysis import computing, progression, results
 from clinic.analysis.models import Result
-from clinic.jobs import queueing, running
+from clinic.jobs import periodic, queueing, running, watchdog
 from clinic.jobs.models import Job
-from clinic.operations import backups, tables, upgrade, upkeep
-from clinic.records import originals
+from clinic.operations import backups, checks, tables, upgrade, upkeep
+from clinic.records import keys, originals
 from clinic.records.loading import value_of
 from clinic.records.models import Exam, Eye, Original
+from clinic.reports import research
 from tests import store
 
 
 @pytest.fixture(autouse=True)
 def own_backups(settings, tmp_path):
     settings.BACKUP_FOLDER = tmp_path / "backups"
-
-
-@pytest.fixture
-def whole_db(transactional_db):
-    """For tests that rebuild or seal the database."""
-    yield
-    audit.unseal()
-    ContentType.objects.clear_cache()
 
 
 def manage(*arguments):
@@ -60,6 +54,11 @@ def every_row():
 
 def test_a_restore_gives_back_every_row_and_file(whole_db, settings, tmp_path):
     store.fill()
+    keys.make_all()
+    key = Eye.objects.first().patient.key
+    code = (
+        "P-" + salted_hmac("research code", str(key), algorithm="sha256").hexdigest()[:16].upper()
+    )  # as in 0.1.0
     default_storage.save("models/own.safetensors", ContentFile(b"weights"))
     backup = manage("backup")
     rows, names = every_row(), sorted(backups.stored_names())
@@ -68,10 +67,11 @@ def test_a_restore_gives_back_every_row_and_file(whole_db, settings, tmp_path):
     assert every_row() == rows
 
     call_command("flush", interactive=False)
-    settings.MEDIA_ROOT = tmp_path / "new"
+    settings.MEDIA_ROOT, settings.SECRET_KEY = tmp_path / "new", "another server's"
     backups.restore(backups.find(settings.BACKUP_FOLDER))
     assert every_row() == rows and sorted(backups.stored_names()) == names
     assert "match" in manage("verify")
+    assert research.code_of(key, simulated=False) == code
     assert User.objects.create(username="next").pk > max(row[0] for row in rows["accounts.user"])
 
 
@@ -203,3 +203,32 @@ def test_the_schedule_keeps_the_newest_and_every_manual_one(person, settings, wo
     queueing.enqueue("backup")
     running.run_pending()
     assert "missing or damaged" in Job.objects.get(status="failed").message and len(backups.listed()) == 3
+
+
+def test_a_clock_that_was_once_ahead_stops_nothing(person, client, monkeypatch):
+    person("admin")
+    future = timezone.now() + dt.timedelta(days=400)
+    with monkeypatch.context() as clock:
+        clock.setattr(timezone, "now", lambda: future)
+        ahead = backups.make("scheduled")
+        Job.objects.create(kind="backup", queue="bulk", status="done")
+        late = Job.objects.create(kind="verify", queue="bulk", due_at=future)
+        watchdog.beat(["today"])
+    os.utime(ahead / backups.MANIFEST, (future.timestamp(), future.timestamp()))
+
+    assert client.get("/healthz").status_code == 503
+    periodic.undo_a_fast_clock()
+    upkeep.schedule()
+    running.run_pending("bulk")
+    late.refresh_from_db()
+    assert late.status == "done" and not upkeep.backup_is_late()
+    assert backups.listed()[0] == ahead != backups.find(ahead.parent)
+
+
+def test_an_unwritable_backup_folder_fails_the_start_check(db, monkeypatch):
+    def read_only(**_):
+        raise OSError(errno.EROFS, "Read-only file system")
+
+    monkeypatch.setattr(checks.tempfile, "TemporaryFile", read_only)
+    with pytest.raises(CommandError, match="ARCUATE_BACKUPS cannot be written to"):
+        checks.before_serving("127.0.0.1")

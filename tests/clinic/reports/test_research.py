@@ -11,7 +11,9 @@ from django.utils import timezone
 
 from clinic.jobs.models import Job
 from clinic.readers.detect import read
+from clinic.records import keys as keys_module
 from clinic.records.exclusions import leave_out
+from clinic.records.models import Key
 from clinic.reports import research, research_jobs
 from clinic.reports.models import ResearchExport, ResearchPart
 from clinic.review.summary import summarise
@@ -66,11 +68,14 @@ def test_nothing_identifies_and_intervals_are_kept(patient_with, fields, table):
     assert table("again.csv") == data
 
 
-def test_patients_are_shifted_apart_and_by_the_clinics_own_key(patient_with, settings):
+def test_patients_are_shifted_apart_and_by_the_clinics_own_key(patient_with, request):
+    keys_module.make_all()
     keys = [patient_with().key for _ in range(8)]
     shifts, code = [research.shift_of(key) for key in keys], research.code_of(keys[0], False)
     assert len(set(shifts)) > 1 and research.code_of(keys[0], True).startswith("SIM-")
-    settings.SECRET_KEY = "another clinic's"
+    Key.objects.update(value=b"another clinic's")
+    request.addfinalizer(keys_module.key_for.cache_clear)
+    keys_module.key_for.cache_clear()
     assert [research.shift_of(key) for key in keys] != shifts and research.code_of(keys[0], False) != code
 
 
