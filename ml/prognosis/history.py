@@ -8,7 +8,7 @@ import numpy as np
 from ml.exams import DAYS_A_YEAR, EyeRecord, Field, years_between
 from ml.fields.maps import mean_deviation
 from ml.fields.norms import shipped_norms
-from ml.fields.series import Series, split_series
+from ml.fields.series import Kind, Series, split_series
 
 # The median PSD at each MD in UWHVF. It stands in where only MD was typed in.
 _MD_DB, _USUAL_PSD_DB = (-30, -22, -15, -9, -5, -3, -1, 1), (2.4, 8.8, 10, 7.5, 3.9, 2.6, 1.9, 1.6)
@@ -87,8 +87,13 @@ def _history(series: Series) -> History | None:
     )
 
 
+def is_wide_humphrey(kind: Kind) -> bool:
+    """Whether the forecast reads such fields: Humphrey 24-2 and 30-2, of size III."""
+    return (kind.scale, kind.grid, kind.stimulus) == ("humphrey", "24-2", "III")
+
+
 def history_of(record: EyeRecord) -> History | None:
-    """The Humphrey size III 24-2 or 30-2 series that has the newest field; None without one."""
-    wide = [series for series in split_series(record).series if series.norms and series.kind.grid == "24-2"]
+    """Of the series that the forecast reads, the one with the newest field; None without one."""
+    wide = [series for series in split_series(record).series if is_wide_humphrey(series.kind)]
     found = filter(None, map(_history, wide))
     return max(found, key=lambda history: (history.days[-1], len(history.days)), default=None)

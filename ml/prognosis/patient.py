@@ -6,10 +6,11 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from ml.exams import DAYS_A_YEAR, EyeRecord, Side, years_between
+from ml.fields.series import kind_of
 from ml.prognosis import courses, life
 from ml.prognosis.courses import Courses, OwnRate
 from ml.prognosis.forecast import MEDIAN_AND_LIMITS, forecast
-from ml.prognosis.history import History, history_of, usual_psd_db
+from ml.prognosis.history import History, history_of, is_wide_humphrey, usual_psd_db
 from ml.prognosis.md_network import USUAL_AGE
 from ml.prognosis.results import (
     CHECKED_YEARS,
@@ -79,11 +80,10 @@ def _why_withheld(facts: EyeFacts, history: History | None, newest: dt.date, oth
     if facts.blind:
         return "blind"
     if history is None:
-        if not any(not test.excluded for test in facts.record.fields):
-            return "no_fields"
-        if all(test.age is None for test in facts.record.fields):
-            return "no_age"
-        return "other_scale" if facts.verdict and facts.verdict.newest else "no_fields"
+        tests = [test for test in facts.record.fields if not test.excluded]
+        if not all(is_wide_humphrey(kind_of(test)) for test in tests):
+            return "other_scale"
+        return "no_age" if tests and all(test.age is None for test in tests) else "no_fields"
     if history.md_db[-2:].max() <= SEVERE_DB:
         return "already_severe"
     if other_disease:

@@ -10,6 +10,7 @@ from scipy.special import ndtr
 
 from ml.fields.layout import XY
 from ml.fields.retest import noise_db
+from ml.lines import fit_lines
 from ml.verdict.anatomy import anatomy
 
 Noise = Callable[[np.ndarray, np.random.Generator], np.ndarray]
@@ -29,7 +30,7 @@ def truths(
     rates = []
     while len(starts) < count:
         years, db = real[int(rng.integers(len(real)))]
-        start, own = db.mean(axis=0), np.polyfit(years, db, 1)[0]
+        start, own = db.mean(axis=0), fit_lines(years, db).slope
         if start.mean() > 27 and rng.random() < 0.6:  # a glaucoma clinic has fewer normal fields
             continue
         edge = 1 + 4 * ((start > 8) & (start < 26))

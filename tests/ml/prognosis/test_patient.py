@@ -99,7 +99,7 @@ def test_two_even_chances_combine_as_correlated_normals_do():
 
 
 WITHHELD = {
-    "no_fields": lambda: eye(scans=scans()),
+    "no_fields": lambda: eye([replace(f, false_positives=0.5) for f in fields("stable")], scans=scans()),
     "other_scale": lambda: eye(fields("stable", pattern="10-2")),
     "too_few_fields": lambda: eye(fields("stable"), baselines=(dt.date(2009, 6, 1),)),
     "no_age": lambda: steady(-4, age=None),
