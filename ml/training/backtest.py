@@ -16,6 +16,7 @@ from ml.prognosis.forecast import FALL_DB, forecast
 from ml.prognosis.history import History
 from ml.prognosis.life import years_left
 from ml.prognosis.md_network import USUAL_AGE
+from ml.prognosis.results import SEVERE_DB
 from ml.training import metrics, plain_forecasts
 from ml.training.dataset import TooFewEyes
 from ml.training.plain_forecasts import NO_CHANGE, OLD_RULE
@@ -60,6 +61,8 @@ class EyeTrial:
     md_db: float  # the later field's
     said: dict[str, tuple[float, float]]  # by method: the MD, and a score for a fall or NaN
     covered: bool
+    chance_severe: float
+    own_course_db: float | None  # the median at its own rate, if its MD was surely falling
 
     @property
     def fell(self) -> bool:
@@ -94,6 +97,8 @@ def eye_trials(
                 expected = forecast(past, fellow, weights)
                 median, low, high = expected.md(years)
                 said = {MODEL: (median, expected.chance_3db(years)), **plain_forecasts.of_eye(past, years)}
+                own = courses.Courses(expected, courses.sure_fall(past))
+                own_course_db = own.graver(np.array([years]), np.zeros(1)).item()
                 yield EyeTrial(
                     patient=patient.number,
                     past=past,
@@ -102,6 +107,8 @@ def eye_trials(
                     md_db=md_db,
                     said=said,
                     covered=low <= md_db <= high,
+                    chance_severe=courses.chance_of_severe_loss(own.usual(np.array([years]))[:, 0]),
+                    own_course_db=own_course_db if own.own_rate else None,
                 )
 
 
@@ -211,6 +218,24 @@ def eye_figures(trials: Sequence[EyeTrial]) -> list[Figure]:
             chance - fell, fifth == number
         )
     return with_intervals(statistics, fell, (trial.patient for trial in trials))
+
+
+def outlook_figures(trials: Sequence[EyeTrial]) -> list[Figure]:
+    """The chance of severe loss beside its real share, and how often an eye's own course was too mild."""
+    truth = np.array([trial.md_db for trial in trials])
+    at_risk = np.array([SEVERE_DB < trial.past.recent_db <= STAGES["moderate"] for trial in trials])
+    own_db = np.array([trial.own_course_db for trial in trials], float)
+    of_whom = "in eyes between −6 and −22 dB"
+    statistics = {
+        (MODEL, f"Chance of severe loss {of_whom}"): mean_among(
+            np.array([t.chance_severe for t in trials]), at_risk
+        ),
+        ("What happened", f"Share with severe loss {of_whom}"): mean_among(truth <= SEVERE_DB, at_risk),
+        (MODEL, "Worsening eyes that ended below their own rate's course"): mean_among(
+            truth < own_db, np.isfinite(own_db)
+        ),
+    }
+    return with_intervals(statistics, at_risk, (trial.patient for trial in trials))
 
 
 def list_figures(trials: Sequence[PatientTrial]) -> list[Figure]:

@@ -78,12 +78,14 @@ def held_out(patients: list[Patient], examples: dict[str, np.ndarray], eyes: lis
     return [
         *backtest.eye_figures(with_quick_fit(of_eyes)),
         *backtest.list_figures(of_patients),
+        *backtest.outlook_figures(of_eyes),
         *_headline(from_third, "from the third field alone"),
         *_headline(
             [trial for trial in from_second if len(trial.past.days) == 2], "from the second field alone"
         ),
         *_headline(soon, "1 to 3 years on"),
         *_headline(far, "7 to 10 years on"),
+        *(replace(f, measure=f"{f.measure}, 7 to 10 years on") for f in backtest.outlook_figures(far)),
         *point_forecast.figures(of_points),
     ]
 
