@@ -164,6 +164,7 @@ LOGGING = {
 
 TIME_ZONE = "UTC"
 LANGUAGE_CODE = "en"
+LOCALE_PATHS = [PACKAGE / "reports" / "locale"]  # so that makemessages puts the templates' sentences there
 
 STORAGES = {
     "default": env.storage(),

@@ -11,6 +11,7 @@ from clinic.charts.field_maps import EYES, greyscale_svg
 from clinic.charts.markup import NOTHING, element, path, svg, text
 from clinic.charts.palette import BAD, BRAND, GRID, INK, MUTED, PAPER, TOKENS
 from clinic.records.tags import number
+from ml.fields.grids import GRIDS, blind_spot
 from ml.prognosis.results import CHECKED_YEARS, SEVERE_DB, Course, EyePrognosis, Prognosis
 
 TOP_DB, BOTTOM_DB = 3, -32
@@ -137,7 +138,11 @@ def future_field_svgs(eye: EyePrognosis) -> tuple[SafeString, SafeString] | None
     """The greyscales of the newest field and of the one expected in five years under usual care."""
     if (future := eye.in_five_years) is None:
         return None
+    # With the blind spot's two points, which take their neighbours' grey: a hole would look like sight.
+    xy = GRIDS["24-2"]
+    newest_db, expected_db = np.full((2, len(xy)), np.nan)
+    newest_db[~blind_spot(xy)], expected_db[~blind_spot(xy)] = future.newest_db, future.db
     return (
-        greyscale_svg(future.xy, future.newest_db, eye.side, "Newest field"),
-        greyscale_svg(future.xy, future.db, eye.side, "Field in five years under usual care"),
+        greyscale_svg(xy, newest_db, eye.side, "Newest field"),
+        greyscale_svg(xy, expected_db, eye.side, "Field in five years under usual care"),
     )

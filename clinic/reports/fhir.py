@@ -5,18 +5,21 @@ import re
 import uuid
 from base64 import b64encode
 from collections.abc import Iterator
-from typing import Any
+from functools import partial
 
 import msgspec
 from django.utils.html import linebreaks
 
 from clinic.readers.cells import visible
 from clinic.reports.codes import EYE_CODES, PRESSURE_CODES, REPORT_CODE
+from clinic.reports.eye_report import EyeReport, md_source
+from clinic.reports.letter import letter
 from clinic.reports.pdf import write_pdf
-from clinic.reports.report import EyeReport, Report, letter
+from clinic.reports.report import Report
+from ml.assessment.results import NewestMd
 from ml.verdict.measures import MEASURES
 
-Resource = dict[str, Any]
+Resource = dict[str, object]
 
 LOINC, SNOMED, UCUM = "http://loinc.org", "http://snomed.info/sct", "http://unitsofmeasure.org"
 HL7 = "http://terminology.hl7.org/CodeSystem/"
@@ -36,7 +39,7 @@ def _quantity(value: float, unit: str) -> Resource:
     return {"value": round(float(value), 2), "unit": unit, **coded}
 
 
-def _tidy(value: Any) -> Any:
+def _tidy(value: object) -> object:
     """FHIR allows no empty element and no control character."""
     if isinstance(value, dict):
         return {name: tidy for name, each in value.items() if (tidy := _tidy(each)) not in (None, "", [], {})}
@@ -64,34 +67,63 @@ def _patient(report: Report) -> Resource:
     }
 
 
-def _observations(report: Report, said: EyeReport) -> Iterator[Resource]:
-    eye = report.summary.by_side[said.side]
+def _observation(
+    report: Report, side: str, code: str, name: str, date: dt.date | None, /, **values: object
+) -> Resource:
+    """Of one eye, or without a `side` of the whole patient."""
+    return {
+        "resourceType": "Observation",
+        "id": f"{code}-{side}" if side else code,
+        "status": "final" if report.contents.final else "preliminary",
+        "category": [_concept(HL7 + "observation-category", "exam", "Exam")],
+        "code": _concept(ARCUATE, code, name),
+        "subject": {"reference": "#patient"},
+        "effectiveDateTime": date,
+        "bodySite": _concept(SNOMED, *EYE_CODES[side]) if side else None,
+        **values,
+    }
 
-    def observation(code: str, name: str, date: dt.date | None, /, **values: object) -> Resource:
-        return {
-            "resourceType": "Observation",
-            "id": f"{code}-{said.side}",
-            "status": "final" if report.contents.final else "preliminary",
-            "category": [_concept(HL7 + "observation-category", "exam", "Exam")],
-            "code": _concept(ARCUATE, code, name),
-            "subject": {"reference": "#patient"},
-            "effectiveDateTime": date,
-            "bodySite": _concept(SNOMED, *EYE_CODES[said.side]),
-            **values,
-        }
 
-    verdict = eye.verdict
-    if verdict:
-        coding = [{"system": ARCUATE, "code": said.state}]
-        answer = {"valueCodeableConcept": {"coding": coding, "text": said.conclusion}}
+def _answer(code: str, text: str) -> Resource:
+    """One of our codes, with words that differ from case to case."""
+    return {"coding": [{"system": ARCUATE, "code": code}], "text": text}
+
+
+def _of_the_patient(report: Report) -> Iterator[Resource]:
+    assessment = report.assessment
+    attention = _answer(assessment.attention, report.contents.attention_text)
+    yield _observation(report, "", "attention", "Attention", assessment.as_of, valueCodeableConcept=attention)
+    for number, finding in enumerate(assessment.findings, 1):
+        level = _answer(finding.level, finding.level.capitalize())
+        yield _observation(
+            report,
+            finding.sides[0] if len(finding.sides) == 1 else "",
+            "finding",
+            "Finding",
+            finding.date,
+            id=f"finding-{number}",
+            valueCodeableConcept=_answer(finding.code, f"{finding.eyes}: {finding.title}"),
+            component=[{"code": _concept(ARCUATE, "level", "Level"), "valueCodeableConcept": level}],
+            note=[{"text": finding.text}, {"text": finding.action}],
+        )
+    if recall := assessment.recall:
+        notes = [{"text": recall.why}, {"text": "; ".join(recall.tests)}]
+        yield _observation(report, "", "recall", "Next visit", None, valueDateTime=recall.date, note=notes)
+
+
+def _verdict(report: Report, said: EyeReport) -> Iterator[Resource]:
+    eye, assessed = report.summary.by_side[said.side], report.assessment.eye(said.side)
+    observation = partial(_observation, report, said.side)
+    attention = _answer(said.attention, said.attention_label)
+    yield observation("attention", "Attention", report.assessment.as_of, valueCodeableConcept=attention)
+    if said.state:
+        answer = {"valueCodeableConcept": _answer(said.state, said.conclusion)}
     else:
         why = ("not-performed", "Not Performed") if eye.standing.state == "none" else ("error", "Error")
         answer = {"dataAbsentReason": _concept(HL7 + "data-absent-reason", *why)}
-    notes = [{"text": text} for text in (said.reason, *said.cautions)]
-    yield observation(
-        "progression", "Glaucoma progression", verdict.newest if verdict else None, note=notes, **answer
-    )
-    if verdict and (rate := verdict.rate):
+    notes = [{"text": text} for text in said.reasons]
+    yield observation("progression", "Glaucoma progression", assessed.newest_test, note=notes, **answer)
+    if eye.verdict and (rate := eye.verdict.rate):
         unit = f"{rate.unit}/year"
         interval = {
             "code": _concept(ARCUATE, "interval-95", "95% interval"),
@@ -106,38 +138,45 @@ def _observations(report: Report, said: EyeReport) -> Iterator[Resource]:
             method={"text": f"Arcuate, from {rate.tests} tests ({rate.series})"},
             component=[interval],
         )
-    if (field := eye.field) and field.ours and field.ours.md is not None:
-        yield observation(
-            "mean-deviation",
-            "Visual field mean deviation",
-            field.exam.date,
-            valueQuantity=_quantity(field.ours.md, "dB"),
-            method={"text": f"Arcuate, from a {field.exam.label} field; negative is worse"},
-        )
-    if (scan := eye.scan) and scan.ours and "g" in scan.ours.means_um:
-        whose = "Arcuate's mean" if "g" in scan.ours.ours else "The device's mean"
+
+
+def _measurements(report: Report, side: str) -> Iterator[Resource]:
+    scan, assessed = report.summary.by_side[side].scan, report.assessment.eye(side)
+    observation = partial(_observation, report, side)
+
+    def of_md(code: str, name: str, md: NewestMd) -> Resource:
+        method = {"text": f"{md_source(md)}; negative is worse"}
+        return observation(code, name, md.date, valueQuantity=_quantity(md.db, "dB"), method=method)
+
+    if assessed.md:
+        yield of_md("mean-deviation", "Visual field mean deviation", assessed.md)
+    if assessed.wide_md and assessed.wide_md != assessed.md:
+        yield of_md("wide-mean-deviation", "Mean deviation of the last wide field", assessed.wide_md)
+    if scan and scan.ours and "g" in scan.ours.means_um:
         yield observation(
             "rnfl-thickness",
             "Mean RNFL thickness",
             scan.exam.date,
             valueQuantity=_quantity(scan.ours.means_um["g"], "µm"),
-            method={"text": whose},
+            method={"text": "Arcuate's mean" if "g" in scan.ours.ours else "The device's mean"},
             device={"display": scan.exam.label},
         )
-    if eye.pressures:
-        newest = eye.pressures[-1]
+    if pressure := assessed.pressure:
         yield observation(
             "pressure",
             "Intraocular pressure",
-            newest.date,
-            code=_concept(LOINC, *PRESSURE_CODES[said.side]),
-            valueQuantity=_quantity(newest.value, "mmHg"),
+            pressure.date,
+            code=_concept(LOINC, *PRESSURE_CODES[side]),
+            valueQuantity=_quantity(pressure.mmhg, "mmHg"),
         )
 
 
 def write_fhir(report: Report) -> bytes:
-    contents, dates, sign_off = report.contents, report.test_dates, report.summary.sign_off
-    observations = [each for eye in contents.eyes for each in _observations(report, eye)]
+    contents, sign_off = report.contents, report.summary.sign_off
+    dates = [test.exam.date for eye in report.summary.eyes for test in eye.tests]
+    observations = list(_of_the_patient(report))
+    for eye in contents.eyes:
+        observations += [*_verdict(report, eye), *_measurements(report, eye.side)]
     text = letter(report)
     name = uuid.uuid5(report.patient.key, f"{report.digest} {report.issued.timestamp()}")
     test_data = {"system": HL7 + "v3-ActReason", "code": "HTEST", "display": "test health data"}
@@ -156,12 +195,13 @@ def write_fhir(report: Report) -> bytes:
         "category": [_concept(HL7 + "v2-0074", "OTH", "Other")],
         "code": _concept(LOINC, *REPORT_CODE) | {"text": contents.title},
         "subject": {"reference": "#patient", "display": report.patient.name},
-        "effectivePeriod": {"start": dates[0], "end": dates[-1]} if dates else None,
+        "effectivePeriod": {"start": min(dates, default=None), "end": report.assessment.as_of},
         "issued": report.issued,
         "performer": [{"type": "Organization", "display": contents.clinic}],
         "resultsInterpreter": [{"display": sign_off.by_name}] if sign_off and contents.final else [],
         "result": [{"reference": f"#{each['id']}"} for each in observations],
         "conclusion": text.split("\n\n", 1)[1],
+        "conclusionCode": [_answer(contents.attention, contents.attention_text)],
         "presentedForm": [
             {
                 "contentType": "application/pdf",

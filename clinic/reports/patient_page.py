@@ -1,143 +1,90 @@
-"""The patient's page: their maps and the everyday scene at each visit."""
+"""The patient's page: the stored assessment in plain words, their maps, and an everyday scene."""
 
-import datetime as dt
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import asdict, dataclass
 
 from django.utils import timezone
-from django.utils.translation import gettext as _
 
 from clinic.accounts.models import Clinic
-from clinic.charts.field_maps import greyscale_svg
 from clinic.readers.cells import visible
-from clinic.reports import binocular
-from clinic.reports.plain_words import long_date, plain_outlook, statement
+from clinic.reports import plain_words, scene
+from clinic.reports.plain_outlook import PlainOutlook, plain_outlook
+from clinic.reports.plain_words import long_date
 from clinic.review.shown_exams import ShownField
-from clinic.review.summary import EyeSummary, PatientSummary
-from ml.fields.series import kind_of
-from ml.verdict.outlook import HORIZON_YEARS
+from clinic.review.summary import PatientSummary
 
 SIDES = ("OS", "OD")  # the patient's own left and right, whatever the clinic's order
-SAME_VISIT_DAYS = 45
-# Testing often stops because an eye has failed, so an old field must not go on filling the other's gaps.
-COUNTS_FOR_DAYS = 550
 
 
 @dataclass(frozen=True)
-class Visit:
-    date: dt.date
-    fields: dict[str, ShownField]  # by side: the newest on or before this date
+class Map:
+    key: int
+    date: str
+    svg: str
+
+
+@dataclass(frozen=True)
+class EyeCard:
+    side: str
+    name: str
+    attention: str
+    statement: plain_words.Statement
+    md: str
+    maps: list[Map]
+    has_newer_field: bool  # of another kind, which the maps and the scene do not show
+
+
+@dataclass(frozen=True)
+class PatientPage:
+    name: str
+    born: str
+    today: str
+    waiting: bool
+    files_waiting: bool
+    signed: bool
+    urgent: str
+    next_visit: str
+    eyes: list[EyeCard]
+    frames: list[scene.Frame]
+    has_scene: bool
+    outlook: PlainOutlook | None  # only if the clinician chose to show it
 
     @property
-    def in_scene(self) -> dict[str, ShownField]:
-        return {
-            side: test
-            for side, test in self.fields.items()
-            if test.ours.total_deviation_db is not None
-            and (self.date - test.exam.date).days <= COUNTS_FOR_DAYS
-        }
+    def frames_for_script(self) -> list[dict[str, object]]:
+        return [asdict(frame) for frame in self.frames]
 
 
-def comparable_fields(eye: EyeSummary) -> list[ShownField]:
-    """The usable fields of the newest one's pattern and stimulus. None while the analysis is not current."""
-    if not (eye.analysis and eye.field):
-        return []
-
-    def family(test: ShownField) -> tuple[str, ...]:
-        kind = kind_of(test.value)
-        return kind.scale, kind.grid, kind.stimulus, kind.light
-
-    usable = (test for test in eye.fields if test.ours and not test.left_out and test.value.db.size)
-    newest = family(eye.field)
-    return [test for test in usable if family(test) == newest]
-
-
-def visits_of(fields: dict[str, list[ShownField]]) -> list[Visit]:
-    """Two eyes tested a few weeks apart are one visit."""
-    visits: list[Visit] = []
-    alone = ""  # the side, while the newest visit has only one new field
-    for test in sorted((t for tests in fields.values() for t in tests), key=lambda test: test.exam.date):
-        side, date = test.value.eye, test.exam.date
-        before = visits[-1].fields if visits else {}
-        if joins := bool(alone and alone != side and (date - visits[-1].date).days <= SAME_VISIT_DAYS):
-            visits.pop()
-        visits.append(Visit(date, before | {side: test}))
-        alone = "" if joins else side
-    return visits
+def _card(summary: PatientSummary, side: str, fields: list[ShownField], clinic: Clinic) -> EyeCard:
+    eye = summary.assessment.eye(side) if summary.assessment else None
+    return EyeCard(
+        side=side,
+        name=plain_words.eye_name(side),
+        attention=eye.attention if eye else "",
+        statement=plain_words.statement(summary.by_side[side], summary.assessment, summary.waiting, clinic),
+        md=plain_words.md_line(eye.md, clinic) if eye and eye.md else "",
+        maps=[Map(test.exam.pk, long_date(test.exam.date, clinic), test.greyscale) for test in fields],
+        has_newer_field=bool(eye and fields and eye.newest_field != fields[-1].exam.pk),
+    )
 
 
-def _scene_note(tests: dict[str, ShownField]) -> str:
-    if not tests:
-        return _("The tests of this date cannot be turned into a picture.")
-    if len(tests) == 1:
-        return (
-            _("Your right eye alone. We have no test of the left eye that fits this picture.")
-            if "OD" in tests
-            else _("Your left eye alone. We have no test of the right eye that fits this picture.")
-        )
-    if sum(test.value.pattern == "10-2" for test in tests.values()) == 1:
-        return _("Both eyes in the centre. Further out, only one eye was tested.")
-    return _("Both eyes together. One eye can fill in what the other misses.")
-
-
-def _frames(visits: list[Visit], clinic: Clinic) -> list[dict[str, Any]]:
-    frames = []
-    for visit in visits:
-        tests = visit.in_scene
-        masks = binocular.masks(
-            binocular.together(
-                binocular.loss_of(test.ours.xy, test.ours.total_deviation_db, test.value.eye)
-                for test in tests.values()
-            )
-        )
-        frames.append(
-            {
-                "date": long_date(visit.date, clinic),
-                "note": _scene_note(tests),
-                "maps": {side: test.exam.pk for side, test in visit.fields.items()},
-                **vars(masks),
-            }
-        )
-    return frames
-
-
-def _map(test: ShownField, clinic: Clinic) -> dict[str, Any]:
-    field = test.value
-    return {
-        "key": test.exam.pk,
-        "date": long_date(field.date, clinic),
-        "svg": greyscale_svg(field.xy, field.db, field.eye),
-    }
-
-
-def context_of(summary: PatientSummary, clinic: Clinic, *, outlook: bool) -> dict[str, Any]:
-    fields = {side: comparable_fields(summary.by_side[side]) for side in SIDES}
-    frames = _frames(visits_of(fields), clinic)
-    names = {"OS": _("Your left eye"), "OD": _("Your right eye")}
-    patient, today = summary.patient, timezone.localdate()
-    recall = summary.sign_off.recall if summary.sign_off and summary.signed else None
-    return {
-        "patient": patient,
-        "name": visible(f"{patient.given_name} {patient.family_name}").strip() or patient.shown_id,
-        "born": patient.birth_date and long_date(patient.birth_date, clinic),
-        "today": long_date(today, clinic),
-        "eyes": [
-            {
-                "side": side,
-                "name": names[side],
-                "statement": statement(summary, summary.by_side[side], clinic),
-                "maps": [_map(test, clinic) for test in fields[side]],
-            }
-            for side in SIDES
-        ],
-        "frames": frames,
-        "now": frames[-1] if frames else None,
-        # Without one eye's result, the other's picture would pass for both.
-        "has_scene": frames and all(eye.standing.state in ("current", "none") for eye in summary.eyes),
-        "waiting": summary.waiting,
-        "files": bool(summary.files),
-        "signed": summary.signed,
-        "recall": recall and recall >= today and long_date(recall, clinic),
-        "outlook": plain_outlook(summary, clinic) if outlook else None,
-        "horizon": HORIZON_YEARS,
-    }
+def patient_page(summary: PatientSummary, clinic: Clinic, *, with_outlook: bool) -> PatientPage:
+    """All that the page shows, in the active language."""
+    patient, assessment = summary.patient, summary.assessment
+    fields = {side: scene.comparable_fields(summary.by_side[side]) if assessment else [] for side in SIDES}
+    frames = scene.frames_of(fields["OS"] + fields["OD"], assessment, clinic) if assessment else []
+    # Without one eye's result, the other's picture would pass for both.
+    failed = any(eye.standing.state == "failed" for eye in summary.eyes)
+    sees = bool(assessment and any(fields[eye.side] and not eye.blind for eye in assessment.eyes))
+    return PatientPage(
+        name=visible(f"{patient.given_name} {patient.family_name}".strip() or patient.shown_id),
+        born=long_date(patient.birth_date, clinic) if patient.birth_date else "",
+        today=long_date(timezone.localdate(), clinic),
+        waiting=summary.waiting,
+        files_waiting=bool(summary.files),
+        signed=bool(assessment and assessment.review == "signed"),
+        urgent=plain_words.urgent_notice(assessment) if assessment else "",
+        next_visit=plain_words.next_visit(assessment, clinic) if assessment else "",
+        eyes=[_card(summary, side, fields[side], clinic) for side in SIDES],
+        frames=frames,
+        has_scene=sees and not failed,
+        outlook=plain_outlook(assessment, clinic) if with_outlook else None,
+    )

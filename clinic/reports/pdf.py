@@ -4,12 +4,14 @@ import re
 import subprocess
 import sys
 import unicodedata
+from dataclasses import asdict
 from functools import cache
 from pathlib import Path
 
 import msgspec
 
 from clinic.charts import field_maps
+from clinic.charts.palette import TOKENS
 from clinic.records.tags import day
 from clinic.reports.direction import kept_in_order
 from clinic.reports.report import Report
@@ -43,7 +45,8 @@ def _drawable(found: re.Match[str]) -> str:
 
 def _printable(value: object) -> object:
     if isinstance(value, str):
-        drawable = kept_in_order(UNUSUAL.sub(_drawable, value))
+        # The slice makes a plain string of a safe one, which msgspec would refuse.
+        drawable = kept_in_order(UNUSUAL.sub(_drawable, value[:]))
         return drawable.replace('font-family="Helvetica,', 'font-family="Liberation Sans,')
     if isinstance(value, dict):
         return {name: _printable(each) for name, each in value.items()}
@@ -52,10 +55,11 @@ def _printable(value: object) -> object:
 
 def write_pdf(report: Report) -> bytes:
     legend = (*field_maps.probability_legend(), *field_maps.events_legend())
-    data = msgspec.to_builtins(report.contents) | {
+    data = asdict(report.contents) | {
         "issued": f"{day(report.issued.date(), report.clinic)}, {report.issued:%H:%M %Z}",
         "paper": "us-letter" if report.clinic.date_order == "mdy" else "a4",
-        "legend": [(svg[:], text) for svg, text in legend],
+        "legend": legend,
+        "colours": TOKENS,
     }
     return subprocess.run(
         [sys.executable, "-P", HERE / "typeset.py", str(int(report.issued.timestamp()))],

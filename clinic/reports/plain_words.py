@@ -1,9 +1,7 @@
-"""The verdict and the outlook as a patient reads them, in the active language.
-
-Nothing reassures unless everything on the record supports it.
-"""
+"""The stored assessment as a patient reads it, in the active language. Only a clear eye is reassured."""
 
 import datetime as dt
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from django.utils import dateformat, timezone
@@ -12,24 +10,19 @@ from django.utils.translation import get_language
 from django.utils.translation import gettext as _
 
 from clinic.accounts.models import Clinic
-from clinic.reports.judgement import disagreement, newest_left_out
-from clinic.review.summary import EyeSummary, PatientSummary
-from ml.verdict.outlook import HORIZON_YEARS
+from clinic.records.tags import signed
+from clinic.review.summary import EyeSummary
+from ml.assessment.results import Assessment, EyeAssessment, Finding, NewestMd
 
-OLD_AFTER_DAYS = 550
+# Findings that a headline says already, or that the page says once for both eyes.
+SAID_ELSEWHERE = ("progressing", "possibly_worsening", "judged_worsening", "homonymous", "bitemporal")
 
 
 @dataclass(frozen=True)
 class Statement:
-    state: str  # a verdict's state, or "" where none may be given
     headline: str
     details: tuple[str, ...] = ()
-
-
-@dataclass(frozen=True)
-class PlainOutlook:
-    sentences: tuple[str, ...]
-    span: tuple[int, int] | None = None  # the range's start and width, in % of the horizon
+    tone: str = ""  # "bad", "warn", "good" or none
 
 
 def long_date(date: dt.date, clinic: Clinic) -> str:
@@ -38,96 +31,120 @@ def long_date(date: dt.date, clinic: Clinic) -> str:
     return dateformat.format(date, "F j, Y" if clinic.date_order == "mdy" else "j F Y")
 
 
-def _old(date: dt.date | None) -> bool:
-    return date is not None and (timezone.localdate() - date).days > OLD_AFTER_DAYS
+def eye_name(side: str) -> str:
+    return _("Your right eye") if side == "OD" else _("Your left eye")
 
 
-def _unexplained(eye: EyeSummary) -> bool:
-    """A sudden or neurological loss, or a newest field that may be somebody else's."""
-    alerts = eye.verdict.warnings if eye.verdict else ()
-    return any(alert.kind != "near_fixation" for alert in alerts) or bool(eye.field and eye.field.exam.flags)
-
-
-def _state(summary: PatientSummary, eye: EyeSummary) -> str:
-    assert eye.verdict
-    state: str = eye.verdict.state
-    if decision := disagreement(summary, eye):
-        if summary.signed:
-            state = decision.judged
-        elif state == "no_change":
-            return ""
-    at_floor = any(evidence.at_floor and evidence.of_vision for evidence in eye.verdict.evidence)
-    doubted = summary.files or newest_left_out(eye) or _unexplained(eye) or at_floor
-    return "" if state == "no_change" and (doubted or _old(eye.verdict.newest)) else state
-
-
-def statement(summary: PatientSummary, eye: EyeSummary, clinic: Clinic) -> Statement:
-    if eye.standing.state == "waiting":
-        return Statement("", _("We are still working on the results for this eye."))
-    if eye.standing.state == "none":
-        return Statement("", _("We have no tests of this eye to show."))
-    if not (verdict := eye.verdict):
-        return Statement("", _("The results for this eye are not ready."))
-    state = _state(summary, eye)
-    headline, advice = {
-        "progressing": (_("Your tests show that this eye is getting worse."), ""),
-        "suspect": (_("This eye may be getting worse."), _("More tests will help us to be sure.")),
-        "no_change": (
-            _("Your tests show no clear worsening in this eye."),
-            _("Slow change is still possible, so check-ups matter."),
+def _sentences() -> dict[tuple[str, ...], str]:
+    """What a patient is told of a finding, by its code."""
+    return {
+        ("pressure_very_high",): _("The pressure in this eye is very high."),
+        ("pressure_high", "above_target"): _("The pressure in this eye has been higher than we would like."),
+        ("pressure_rise",): _("The pressure in this eye has risen."),
+        ("pressure_spike",): _("The pressure in this eye was high not long ago."),
+        ("hypotony",): _("The pressure in this eye is too low."),
+        ("acuity_fall",): _("This eye sees the letter chart less well than before."),
+        ("sudden_drop", "unexpected_loss"): _("A test of your sight was clearly worse than those before it."),
+        ("oct_drop",): _("A scan of this eye was clearly worse than those before it."),
+        ("near_fixation", "new_central_loss"): _("There is some loss close to the centre of your sight."),
+        ("vertical_midline",): _("Sight is missing on one side, and the cause needs to be found."),
+        ("diffuse_loss",): _("Another condition may also affect these tests."),
+        ("worsened_before_baseline",): _("More tests will show whether the loss has stopped."),
+        ("at_floor",): _("The loss is too advanced for these tests to show further change."),
+        ("other_eye", "supranormal", "doubtful_test", "rim_artefact", "cloverleaf"): _(
+            "One test needs to be checked."
         ),
-        "too_early": (_("We cannot tell yet whether this eye is changing."), ""),
-        "": (_("Your clinician will explain the results for this eye."), ""),
-    }[state]
-    kinds = {alert.kind for alert in verdict.warnings}
-    details = (
-        advice,
-        _unexplained(eye) and _("One test shows something that needs a closer look."),
-        "near_fixation" in kinds and _("There is some loss close to the centre of your sight."),
-        (eye.eye.other_disease or verdict.diffuse) and _("Another condition may also affect these tests."),
-        verdict.oct_only and _("This comes from scans alone, not from a test of your sight."),
-        newest_left_out(eye) and _("Your newest test could not be used."),
-        verdict.newest and _("From tests up to %(date)s.") % {"date": long_date(verdict.newest, clinic)},
-        _old(verdict.newest) and _("Your sight may have changed since."),
-    )
-    return Statement(state, headline, tuple(text for text in details if isinstance(text, str) and text))
+        ("unusable_test",): _("A recent test could not be used."),
+        ("unread_report", "unread_picture", "unread_scan"): _("One test has not been read yet."),
+        ("stale",): _("Your sight may have changed since the last test."),
+    }
 
 
-def plain_outlook(summary: PatientSummary, clinic: Clinic) -> PlainOutlook:
-    outlook = summary.outlook
-    doubted = summary.files or any(
-        _unexplained(eye) or disagreement(summary, eye) or "field" in newest_left_out(eye)
-        for eye in summary.eyes
-    )
-    if outlook.withheld or doubted or not outlook.since or _old(outlook.since):
-        return PlainOutlook((_("We cannot give a fair estimate from these tests."),))
-    soonest, latest, span = outlook.soonest_years, outlook.latest_years, None
-    years = {"soonest": int(soonest or 0), "latest": int(latest or 0) + 1, "horizon": HORIZON_YEARS}
-    if outlook.likely_years == 0:
-        course = _("Your tests already show severe loss of sight.")
-    elif soonest is None:
-        course = _("If nothing changes, severe loss of sight is unlikely in the next %(horizon)s years.")
-    else:
-        end = HORIZON_YEARS if latest is None else min(HORIZON_YEARS, years["latest"])
-        start = min(years["soonest"], HORIZON_YEARS - 1)
-        span = round(100 * start / HORIZON_YEARS), round(100 * (end - start) / HORIZON_YEARS)
-        course = (
-            _("If nothing changes, severe loss of sight could come in %(soonest)s to %(latest)s years.")
-            if latest is not None
-            else _(
-                "If nothing changes, severe loss of sight could come in %(soonest)s "
-                "to more than %(horizon)s years."
-            )
+def _told(finding: Finding) -> str:
+    """The finding's sentence. One that needs a decision is never passed over for lack of its own."""
+    if sentence := next((text for codes, text in _sentences().items() if finding.code in codes), ""):
+        return sentence
+    if finding.level in ("urgent", "review") and finding.code not in SAID_ELSEWHERE:
+        return _("Something in your results needs a closer look.")
+    return ""
+
+
+def _headline(eye: EyeAssessment, findings: Sequence[Finding]) -> Statement:
+    if eye.blind:
+        tone = "bad" if eye.attention == "urgent" else ""
+        return Statement(_("Your tests show little or no sight in this eye."), tone=tone)
+    if eye.state == "progressing":
+        return Statement(_("Your tests show that this eye is getting worse."), tone="bad")
+    if eye.attention == "urgent":
+        return Statement(_("The results for this eye need prompt attention."), tone="bad")
+    if eye.state == "suspect":
+        return Statement(
+            _("This eye may be getting worse."), (_("More tests will help us to be sure."),), "warn"
         )
-    subject = _("This is about your better eye. The other eye may lose sight sooner.")
-    if outlook.one_eye:
-        subject = (
-            _("This is about your right eye only.")
-            if outlook.better_eye == "OD"
-            else _("This is about your left eye only.")
+    if any(finding.code == "worsened_before_baseline" for finding in findings):
+        return Statement(_("Your earlier tests show that this eye was getting worse."), tone="warn")
+    if eye.attention == "clear":
+        advice = _("Slow change is still possible, so check-ups matter.")
+        return Statement(_("Your tests show no clear worsening in this eye."), (advice,), "good")
+    if not eye.tested:
+        return Statement(_("We have no tests of this eye to show."))
+    if eye.attention == "watch" and eye.state == "too_early":
+        return Statement(_("We cannot tell yet whether this eye is changing."))
+    tone = "warn" if eye.attention == "review" else ""
+    return Statement(_("Your clinician will explain the results for this eye."), tone=tone)
+
+
+def statement(summary: EyeSummary, assessment: Assessment | None, waiting: bool, clinic: Clinic) -> Statement:
+    """What the patient is told of one eye."""
+    if waiting:
+        return Statement(_("We are still working on the results for this eye."))
+    if assessment is None:
+        return Statement(_("We have no tests of this eye to show."))
+    eye, findings = assessment.eye(summary.eye.side), assessment.findings_of(summary.eye.side)
+    first = _headline(eye, findings)
+    told = [finding for finding in findings if not (eye.blind and finding.level in ("watch", "note"))]
+    details = [*map(_told, told), *first.details]
+    if summary.eye.other_disease:
+        details.append(_("Another condition may also affect these tests."))
+    if summary.verdict and summary.verdict.oct_only and not eye.blind:
+        details.append(_("This comes from scans alone, not from a test of your sight."))
+    if eye.newest_test:
+        details.append(_("From tests up to %(date)s.") % {"date": long_date(eye.newest_test, clinic)})
+    return Statement(first.headline, tuple(dict.fromkeys(filter(None, details))), first.tone)
+
+
+def md_line(md: NewestMd, clinic: Clinic) -> str:
+    """The figure that the patient's reports quote."""
+    series = f"{md.series}, " + _("typed in") if md.typed_in else md.series
+    values = {"md": signed(md.db), "series": series, "date": long_date(md.date, clinic)}
+    return _("Field score (MD) %(md)s dB on %(date)s (%(series)s). Normal is about 0.") % values
+
+
+def urgent_notice(assessment: Assessment) -> str:
+    """What the patient must not miss, or ""."""
+    codes, sentences = {finding.code for finding in assessment.findings}, []
+    if "homonymous" in codes:
+        sentences.append(_("Both eyes have lost sight on the same side, so neither makes up for the other."))
+    if "bitemporal" in codes:
+        sentences.append(_("Each eye has lost sight on its outer side."))
+    if sentences:
+        sentences.append(_("The cause may lie behind the eyes, and a doctor needs to look into it."))
+    if urgent := [finding for finding in assessment.findings if finding.level == "urgent"]:
+        planned = all(finding.seen for finding in urgent)
+        sentences.append(
+            _("Follow your clinician’s plan without delay.")
+            if planned
+            else _("Speak to your clinician today.")
         )
-    caveat = _("It is an estimate from tests up to %(date)s, not a promise. Treatment can slow the loss.")
-    return PlainOutlook(
-        (course % years, subject, caveat % {"date": long_date(outlook.since, clinic)}),
-        span,
-    )
+    return " ".join(sentences)
+
+
+def next_visit(assessment: Assessment, clinic: Clinic) -> str:
+    """When the patient should come back."""
+    if assessment.discharged:
+        return _("No further visit is planned here. Keep having regular eye checks.")
+    if not (recall := assessment.recall):
+        return ""
+    if recall.date <= timezone.localdate():
+        return _("Your next check-up is due now.")
+    return _("Your next check-up is due around %(recall)s.") % {"recall": long_date(recall.date, clinic)}

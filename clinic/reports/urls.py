@@ -4,7 +4,7 @@ from clinic.reports import views
 
 app_name = "reports"
 urlpatterns = [
-    path("patients/<uuid:key>/show/", views.patient_page, name="patient_page"),
+    path("patients/<uuid:key>/show/", views.show_patient, name="patient_page"),
     path("patients/<uuid:key>/language/", views.language, name="language"),
     path("patients/<uuid:key>/report/", views.home, name="home"),
     path("patients/<uuid:key>/report/pdf/", views.download, {"ending": "pdf"}, name="pdf"),

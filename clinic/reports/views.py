@@ -26,16 +26,18 @@ FORMATS = {
 
 @allow(CLINICIAN)
 @require_safe
-def patient_page(request: SignedInRequest, key: UUID) -> HttpResponse:
-    from clinic.reports.patient_page import context_of
+def show_patient(request: SignedInRequest, key: UUID) -> HttpResponse:
+    from clinic.reports.patient_page import patient_page
     from clinic.review.summary import summarise
 
     outlook = request.GET.get("outlook") == "1"
     patient = open_patient(request, key, "patient's page with outlook" if outlook else "patient's page")
     language = asked if (asked := request.GET.get("language")) in LANGUAGES else patient.language
     with translation.override(language):
-        context = context_of(summarise(patient), request.clinic, outlook=outlook)
-        return render(request, "reports/patient_page.html", context | {"language": language})
+        page = patient_page(summarise(patient), request.clinic, with_outlook=outlook)
+        return render(
+            request, "reports/patient_page.html", {"patient": patient, "page": page, "language": language}
+        )
 
 
 @allow(CLINICIAN)
@@ -59,7 +61,8 @@ def language(request: SignedInRequest, key: UUID) -> HttpResponse:
 @allow(CLINICIAN)
 @require_safe
 def home(request: SignedInRequest, key: UUID) -> HttpResponse:
-    from clinic.reports.report import NotReady, StillAnalysing, letter, make_report
+    from clinic.reports.letter import letter
+    from clinic.reports.report import NotReady, StillAnalysing, make_report
 
     patient = open_patient(request, key, "reports and letter")
     context = {

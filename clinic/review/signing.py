@@ -11,6 +11,7 @@ from django.template.loader import render_to_string
 
 from clinic.accounts import audit
 from clinic.accounts.models import Clinic, User
+from clinic.assessment.assessing import assess_now
 from clinic.records.editing import Conflict
 from clinic.records.models import Eye, Patient
 from clinic.review import worklist_rows
@@ -63,6 +64,7 @@ def sign_off(
         discharged=discharged,
         page=_page(summary),
     )
+    findings = summary.assessment.findings if summary.assessment else ()
     for eye in summary.eyes:
         verdict = eye.verdict.state if eye.verdict else ""
         Decision.objects.create(
@@ -72,10 +74,11 @@ def sign_off(
             method_version=eye.standing.result.method_version if eye.standing.result else "",
             verdict=verdict,
             judged=(judged or {}).get(eye.eye.side) or verdict,
-            warnings=[alert.text for alert in eye.verdict.warnings] if eye.verdict else [],
+            warnings=[finding.identity for finding in findings if eye.eye.side in finding.sides],
             exams=[test.exam.pk for test in eye.tests],
             newest=eye.tests[-1].exam.date if eye.tests else None,
         )
+    assess_now([patient.pk])
     worklist_rows.refresh([patient.pk])
     audit.record(by, "changed", "signed off", [patient.key], sign_off=signed.pk)
     return signed

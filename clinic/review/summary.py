@@ -10,6 +10,7 @@ from django.utils import timezone
 from clinic.accounts.models import Clinic
 from clinic.analysis import progression
 from clinic.analysis.results import Standing
+from clinic.assessment import stored
 from clinic.intake import waiting
 from clinic.records.models import Baseline, Eye, Measurement, Patient, Treatment
 from clinic.records.tags import day
@@ -17,6 +18,7 @@ from clinic.review import model_opinions, opinions, recall
 from clinic.review.models import PatientRow, SignOff
 from clinic.review.opinions import Opinion
 from clinic.review.shown_exams import AnyShown, ShownField, ShownMacula, ShownScan, shown_exams
+from ml.assessment.results import Assessment
 from ml.verdict.analysis import EyeAnalysis
 from ml.verdict.outlook import outlook
 from ml.verdict.results import NextTest, Outlook, Period, Verdict
@@ -129,14 +131,20 @@ class PatientSummary:
     files: list[waiting.Waiting]  # waiting or refused, so in no verdict
     sign_offs: list[SignOff]  # newest first
     row: PatientRow | None
+    standing: stored.AssessmentStanding
 
     @cached_property
     def by_side(self) -> dict[str, EyeSummary]:
         return {summary.eye.side: summary for summary in self.eyes}
 
     @property
+    def assessment(self) -> Assessment | None:
+        """As it stands today. None while it is awaited, and for an empty record."""
+        return self.standing.value
+
+    @property
     def waiting(self) -> bool:
-        return any(summary.standing.state == "waiting" for summary in self.eyes)
+        return "waiting" in (self.standing.state, *(summary.standing.state for summary in self.eyes))
 
     @property
     def stale(self) -> bool:
@@ -221,4 +229,5 @@ def summarise(patient: Patient) -> PatientSummary:
         files=waiting.for_patient(patient),
         sign_offs=list(patient.sign_offs.defer("page").prefetch_related("decisions")),
         row=PatientRow.objects.filter(patient=patient).first(),
+        standing=stored.standing(patient),
     )

@@ -6,7 +6,7 @@
 
   function show(frame) {
     slider.setAttribute("aria-valuetext", frame.date);
-    each("[data-mask]", (image) => image.setAttribute("href", frame[image.dataset.mask]));
+    each("[data-mask]", (image) => image.setAttribute("href", frame.masks[image.dataset.mask]));
     each("[data-show]", (text) => (text.textContent = frame[text.dataset.show]));
     each("[data-map]", (map) => {
       map.hidden = map.dataset.map !== String(frame.maps[map.closest("[data-side]").dataset.side] ?? "none");

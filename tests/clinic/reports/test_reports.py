@@ -15,6 +15,7 @@ from fhirclient.models.observation import Observation
 from fhirclient.models.patient import Patient as FhirPatient
 
 from clinic.accounts.models import Clinic
+from clinic.assessment.assessing import assess_now
 from clinic.jobs.models import Job
 from clinic.records import clinical, revisions
 from clinic.records.models import Exam, Identifier
@@ -108,6 +109,7 @@ def test_no_report_while_an_analysis_is_under_way_and_a_failure_is_marked(clinic
     assert "being analysed" in home and "No change" not in home and exported(patient) == []
 
     Job.objects.filter(status="queued").update(status="failed")
+    assess_now([patient.pk])
     text = " ".join(pages(get(clinician, patient, "pdf").content))
     assert "Left eye (OS) No current result" in text and "No change" not in text
     resource, inside = fhir(clinician, patient)
