@@ -103,11 +103,11 @@ def broken_promises(acknowledged: set[str], tests: dict[str, int] | None) -> lis
         if standing.state == "current":
             if codec.encode(standing.value) != codec.encode(progression.compute(eye).value):
                 found.append(f"eye {eye.pk} shows a stale result as current")
-            if not EyeRow.objects.filter(eye=eye, state=standing.value.verdict.state).exclude(version=""):
+            if not EyeRow.objects.filter(eye=eye, reading=standing.value.verdict.reading_label):
                 found.append(f"eye {eye.pk} has another verdict on the worklist")
         elif standing.state != "failed" or tests is not None:
             found.append(f"eye {eye.pk} is {standing.state}")
-        elif EyeRow.objects.filter(eye=eye).exclude(version="").exists():
+        elif EyeRow.objects.filter(eye=eye).exists():
             found.append(f"eye {eye.pk} failed, but the worklist shows a verdict")
     return found
 

@@ -11,6 +11,7 @@ from django.urls import reverse
 
 from benchmarks.harness import Case, client
 from clinic.accounts.models import User
+from clinic.assessment.models import StoredAssessment
 from clinic.jobs import running
 from clinic.readers.contents import Identity
 from clinic.records import patients, revisions
@@ -46,7 +47,7 @@ def full_patient(fields: int = 10, scans: int = 6, seed: int = 0, **identity: ob
 
 
 def _copy_rows(model: type, own: dict[str, str], source: str, params: list[int]) -> None:
-    columns = [column.column for column in model._meta.fields]
+    columns = [column.column for column in model._meta.fields if not column.auto_created]
     quoted = [connection.ops.quote_name(column) for column in columns]
     values = ", ".join(own.get(column, f"r.{name}") for column, name in zip(columns, quoted, strict=True))
     with connection.cursor() as cursor:
@@ -58,7 +59,7 @@ def _copy_rows(model: type, own: dict[str, str], source: str, params: list[int])
 def fill(count: int, analysed: int = 16) -> list[Patient]:
     """Fill an empty store with `count` simulated patients, and return the `analysed` ones that have tests.
 
-    The others have an identity and a copy of one of those patients' worklist rows, but no exams.
+    The others have an identity and a copy of one of those patients' rows and assessment, but no exams.
     """
     chance = random.Random(0)
     models = [full_patient(seed=seed, family_name=chance.choice(NAMES)) for seed in range(analysed)]
@@ -80,13 +81,17 @@ def fill(count: int, analysed: int = 16) -> list[Patient]:
             params = [models[-1].pk, analysed, place, model.pk]
             source = f"FROM records_patient p, review_patientrow r WHERE {copies}"
             _copy_rows(
-                PatientRow, {"patient_id": "p.id", "risk": "r.risk * p.id / (p.id + 99)"}, source, params
+                PatientRow, {"patient_id": "p.id", "rank": "r.rank * p.id / (p.id + 99)"}, source, params
             )
+            source = f"FROM records_patient p, assessment_storedassessment r WHERE {copies}"
+            own = {"patient_id": "p.id", "right_revision": "0", "left_revision": "0"}
+            _copy_rows(StoredAssessment, own, source, params)
             source = (
-                "FROM records_patient p, records_eye e, review_eyerow r "
-                f"WHERE {copies} AND e.patient_id = p.id AND e.side = r.side"
+                "FROM records_patient p, records_eye e, records_eye r_eye, review_eyerow r "
+                f"WHERE {copies.replace('r.', 'r_eye.')} AND e.patient_id = p.id AND e.side = r_eye.side "
+                "AND r.eye_id = r_eye.id"
             )
-            _copy_rows(EyeRow, {"patient_id": "p.id", "eye_id": "e.id"}, source, params)
+            _copy_rows(EyeRow, {"eye_id": "e.id"}, source, params)
     if connection.vendor == "postgresql":  # as autovacuum soon would
         with connection.cursor() as cursor:
             cursor.execute("VACUUM ANALYZE")
@@ -160,7 +165,7 @@ def cases(size: str) -> Iterator[Case]:
     compare = reverse("review:compare", args=[patient.eyes.first().pk])
     yield Case("Compare two visits", "page", tests, _page(lambda: doctor.get(compare)))
     yield from _readable(doctor, {f"overview, {tests}": url, f"worklist, {many}": worklist})
-    answers = {"OD": "agree", "OS": "agree"}
+    answers = {"OD": "agree", "OS": "agree", "plan": "Continue."}
     yield Case(
         "Sign off",
         "page",

@@ -27,7 +27,7 @@ from clinic.records import originals, signal_limit
 from clinic.records.models import Baseline, Measurement, Patient, Treatment
 from clinic.reports import research_jobs, sending
 from clinic.reports.models import Delivery, ResearchExport
-from clinic.review import cohort_summary, worklist_rows
+from clinic.review import cohort_summary, worklist_eyes, worklist_rows
 from clinic.review.models import SignOff
 from clinic.review.pages import blinded
 from clinic.review.screening import scoring as screening
@@ -42,6 +42,7 @@ AFTER_CHANGE: Sequence[Callable[[Sequence[int], bool], None]] = (
     computing.queue_changed,
     assessing.on_change,
     grades.on_change,
+    worklist_eyes.on_change,
     worklist_rows.on_change,
 )
 
@@ -65,7 +66,7 @@ RESULTS: dict[str, ResultKind[Any]] = {
         compute=progression.compute,
         version=progression.version,
         applies=progression.applies,
-        then=[assessing.on_results, worklist_rows.on_results],
+        then=[assessing.on_results, worklist_eyes.on_results],
     ),
     screening.KIND: ResultKind(
         compute=screening.compute,
@@ -79,7 +80,9 @@ RESULTS: dict[str, ResultKind[Any]] = {
 }
 
 # A patient has been assessed. Each is given the patients with their assessments, in the storing transaction.
-AFTER_ASSESSMENT: Sequence[Callable[[Sequence[tuple[Patient, Assessment]]], None]] = ()
+AFTER_ASSESSMENT: Sequence[Callable[[Sequence[tuple[Patient, Assessment]]], None]] = (
+    worklist_rows.on_assessed,
+)
 
 JOBS: dict[str, JobKind] = {
     **{name: JobKind(computing.run, kind.queue, kind.time_limit_s) for name, kind in RESULTS.items()},

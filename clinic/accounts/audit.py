@@ -90,6 +90,12 @@ def about(patients: Iterable[UUID]) -> QuerySet[LogEntry]:
     return LogEntry.objects.filter(object_pk__in=[*keys, LISTED]).filter(Q(object_pk__in=keys) | listed)
 
 
+def changes_since(patient: UUID, since: dt.datetime) -> QuerySet[LogEntry]:
+    """Who has changed what on this patient's record since then, newest first."""
+    rows = LogEntry.objects.filter(object_pk=str(patient), action=LogEntry.Action.UPDATE, timestamp__gt=since)
+    return rows.select_related("actor").order_by("-pk")
+
+
 def seal() -> None:
     """Have the database itself refuse to change or delete a row. SQLite drops triggers in migrations."""
     if TABLE not in connection.introspection.table_names():

@@ -149,6 +149,5 @@ def sign_off_earlier_visits() -> None:
     recent = timezone.localdate() - dt.timedelta(31)
     for patient in Patient.objects.exclude(clinician=None).exclude(eyes__exams__date__gt=recent):
         summary = summarise(patient)
-        if patient.clinician and all(eye.verdict.state == "no_change" for eye in summary.eyes if eye.verdict):
-            recall = summary.next_test.date if summary.next_test else None
-            sign_off(patient, patient.clinician, seen=summary.token, plan="Continue.", recall=recall)
+        if patient.clinician and summary.assessment and summary.assessment.attention == "clear":
+            sign_off(patient, patient.clinician, seen=summary.token, plan="Continue.")

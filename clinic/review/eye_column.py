@@ -1,138 +1,116 @@
-"""One eye's half of the overview."""
+"""One eye's half of the overview. It arranges the stored assessment and analysis, and decides nothing."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
-from django.urls import reverse
 from django.utils import timezone
 
 from clinic.accounts.models import Clinic
 from clinic.charts import field_maps
-from clinic.charts.disc import disc_svg
-from clinic.records.tags import day, number
-from clinic.review.field_wording import why_no_events
-from clinic.review.models import Decision
+from clinic.charts.outlook import age_span, outlook_svg
+from clinic.review import opinions
+from clinic.review.eye_maps import EyeMaps, Map
+from clinic.review.field_wording import has_typed_values
+from clinic.review.findings import shown_findings
+from clinic.review.opinions import Opinion
 from clinic.review.shown_exams import AnyShown, ShownField
 from clinic.review.summary import EyeSummary, PatientSummary
-from clinic.review.timeline import timelines
-from ml.exams import years_between
-from ml.fields.events import POINTS_NEEDED, Events
+from clinic.review.timeline import leading_trend, timelines
+from ml.assessment.results import VERDICT_CODES, Assessment, EyeAssessment
 from ml.oct import norms
-from ml.verdict.results import SectorRates
+from ml.prognosis.results import EyePrognosis, Prognosis
+from ml.verdict.results import SectorRates, Verdict
 
 STRIP_FIRST, STRIP_LAST = 2, 4
-OLD_YEARS = 2
+TALLEST_PLOT, SHORTEST_PLOT, FINDING_HEIGHT = 300, 190, 32
 NEAR_NORMS = range(30, 96)  # ages at which the field report's footnote is warning enough
 
 
-@dataclass(frozen=True)
-class Figure:
-    title: str
-    svg: str  # empty where `caption` says why there is none
-    caption: str
-    url: str = ""
-
-
-def _event_caption(events: Events) -> str:
-    if events.alert != "none":
-        return f"{events.alert.capitalize()} progression"
-    if (worse := int((events.visits[-1].run > 0).sum())) >= POINTS_NEEDED:
-        return f"{worse} worse, unconfirmed"
-    return "No alert" if events.visits[1:] else "First follow-up"
-
-
-def _figures(summary: EyeSummary, clinic: Clinic) -> list[Figure]:
-    field, scan, side = summary.field, summary.scan, summary.eye.side
-    ours = field.ours if field else None
-    figures = []
-    if field:
-        caption = f"{field.pattern}, {day(field.exam.date, clinic)}"
-        figures.append(Figure("Greyscale", field.greyscale, caption, field.url))
-    if field and ours and ours.xy is not None and ours.total_deviation_p is not None:
-        name = "Pattern" if ours.pattern_valid else "Total"
-        levels = ours.pattern_deviation_p if ours.pattern_valid else ours.total_deviation_p
-        assert levels is not None
-        svg: str = field_maps.probability_svg(ours.xy, levels, side, f"{name} deviation")
-        caption = f"{ours.stage.capitalize()}, VFI {number(ours.vfi, 0)}%" if ours.stage else "Arcuate's"
-        figures.append(Figure(f"{name} deviation", svg, caption, field.url))
-    if field and summary.analysis:
-        url = reverse("review:field_report", args=[summary.eye.pk])
-        absent = why_no_events(summary.analysis)
-        if (events := summary.analysis.events) and not absent:
-            svg = field_maps.events_svg(events.xy, events.visits[-1].run, events.out_of_range, side)
-            caption = _event_caption(events)
-            if (date := events.visits[-1].date) != field.exam.date:
-                caption += f", {day(date, clinic)}"
-            figures.append(Figure("Change from baseline", svg, caption, url))
-        else:
-            figures.append(Figure("Change from baseline", "", absent))
-    if svg := disc_svg(ours, scan.ours if scan else None, side):
-        caption = f"RNFL µm, {day(scan.exam.date, clinic)}" if scan else "No usable RNFL scan"
-        # Without a field's deviations there are no rays, which must not read as no loss.
-        rayed = ours and ours.total_deviation_db is not None
-        figures.append(
-            Figure(
-                "Field loss on the disc" if rayed else "RNFL sectors", svg, caption, scan.url if scan else ""
-            )
-        )
-    return figures
-
-
-def _doubts(summary: EyeSummary, clinic: Clinic) -> list[tuple[str, str]]:
-    """What limits trust in the newest tests, each with the page that deals with it."""
-    doubts = []
-    newest = summary.verdict and summary.verdict.newest
-    if newest and (years := years_between(newest, timezone.localdate())) >= OLD_YEARS:
-        text = f"The newest evidence is {years:.0f} years old, and may not describe the eye today."
-        doubts.append((text, (summary.fields or summary.scans)[-1].url))
-    if (field := summary.field) and field.ours and field.ours.outside_norms and field.age not in NEAR_NORMS:
-        text = f"Age {field.age} is far outside our normal values: Arcuate's MD and maps may be off."
-        doubts.append((text, field.url))
-    for noun, tests, used in (
-        ("field", summary.fields, summary.field),
-        ("scan", summary.scans, summary.scan),
-    ):
-        if tests and all(test.left_out for test in tests if test.exam.date == tests[-1].exam.date):
-            when = day(tests[-1].exam.date, clinic)
-            doubts.append((f"The newest {noun} ({when}) is left out. {tests[-1].left_out}", tests[-1].url))
-        doubts += (
-            [(flag, reverse("intake:correct", args=[used.exam.pk])) for flag in used.exam.flags]
-            if used
-            else []
-        )
-    older = [test for test in summary.tests if test.exam.flags and test not in (summary.field, summary.scan)]
-    if older := [test for test in older if not test.left_out]:
-        doubts.append((f"Intake flagged {len(older)} other test(s): see all tests below.", older[-1].url))
-    return doubts
+def _allowed_prognosis(assessment: Assessment | None) -> Prognosis | None:
+    return assessment.prognosis if assessment and not assessment.no_outlook else None
 
 
 @dataclass(frozen=True)
 class EyeColumn:
     summary: EyeSummary
+    assessment: Assessment | None
     timeline: str
-    decision: Decision | None  # at the last sign-off
+    models: list[Opinion]  # on a signed page; the overview fetches them once it is shown
     clinic: Clinic
-
-    @cached_property
-    def figures(self) -> list[Figure]:
-        return _figures(self.summary, self.clinic)
+    plot_height: int
 
     @property
-    def doubts(self) -> list[tuple[str, str]]:
-        return _doubts(self.summary, self.clinic)
+    def assessed(self) -> EyeAssessment | None:
+        return self.assessment.eye(self.summary.eye.side) if self.assessment else None
+
+    @property
+    def verdict(self) -> Verdict | None:
+        """The analysis's verdict, once the assessment has weighed it with the rest of the record."""
+        return self.summary.verdict if self.assessment else None
+
+    @property
+    def why(self) -> str:
+        """The verdict's reason, unless a finding says the same."""
+        if not (self.assessment and self.verdict):
+            return ""
+        said = (finding.text for finding in self.assessment.findings if finding.code not in VERDICT_CODES)
+        return "" if self.verdict.why in said else self.verdict.why
+
+    @property
+    def rate_is_typed(self) -> bool:
+        if not ((analysis := self.summary.analysis) and (rate := analysis.verdict.rate)):
+            return False
+        return has_typed_values(analysis, rate, [test.exam for test in self.summary.tests])
 
     @property
     def qualifiers(self) -> list[str]:
         """The verdict's, but for the one that the prompt about an operation repeats."""
-        sentences = self.summary.verdict.qualifiers if self.summary.verdict else ()
-        return [
-            s for s in sentences if not (self.summary.undecided_operations and s.startswith("An operation"))
-        ]
+        sentences = self.verdict.qualifiers if self.verdict else ()
+        prompted = bool(self.summary.undecided_operations)
+        return [sentence for sentence in sentences if not (prompted and sentence.startswith("An operation"))]
+
+    @cached_property
+    def prognosis(self) -> EyePrognosis | None:
+        both = _allowed_prognosis(self.assessment)
+        return both.eye(self.summary.eye.side) if both else None
+
+    @cached_property
+    def maps(self) -> EyeMaps:
+        return EyeMaps(self.summary, self.prognosis, self.clinic)
+
+    @property
+    def figures(self) -> list[Map]:
+        return self.maps.for_print
+
+    @cached_property
+    def outlook_plot(self) -> str:
+        """MD against age with its projection, or "" without one."""
+        if not ((both := _allowed_prognosis(self.assessment)) and self.prognosis):
+            return ""
+        return outlook_svg(self.prognosis, both.life_expectancy, age_span(both), height=self.plot_height)
+
+    @property
+    def leading_plot(self) -> str:
+        if self.maps.outlook_leads:
+            return self.outlook_plot
+        return leading_trend(self.summary, self.clinic, self.plot_height)
 
     @property
     def newest_tests(self) -> list[AnyShown]:
-        """The field in the maps, and each newest test that has no map."""
-        return list(filter(None, (self.summary.field, self.summary.newer_field, self.summary.macula)))
+        """The newest usable test of each kind."""
+        field = next((field for field in reversed(self.summary.fields) if not field.left_out), None)
+        return list(filter(None, (field, self.summary.scan, self.summary.macula)))
+
+    @property
+    def age_beyond_norms(self) -> int | None:
+        field = self.summary.field
+        far = field and field.ours and field.ours.outside_norms and field.age not in NEAR_NORMS
+        return field.age if field and far else None
+
+    @property
+    def model_dissent(self) -> str:
+        return opinions.dissent(self.verdict.state, self.models) if self.verdict else ""
 
     @cached_property
     def sectors(self) -> list[tuple[SectorRates, str | None]]:
@@ -164,20 +142,32 @@ class EyeColumn:
         return [test for test in reversed(self.summary.tests) if test.exam.kind not in ("field", "rnfl")]
 
 
-def columns_of(summary: PatientSummary, clinic: Clinic) -> list[EyeColumn]:
-    decisions = {d.side: d for d in summary.sign_off.decisions.all()} if summary.sign_off else {}
+Opinions = Mapping[str, list[Opinion]]  # by side
+
+
+def columns_of(summary: PatientSummary, clinic: Clinic, models: Opinions | None = None) -> list[EyeColumn]:
+    """Both eyes, in the clinic's order. `models` has the opinions that a signed page keeps."""
+    findings = shown_findings(summary)
+    # The plot takes the room that the findings leave on the first screen. Those not spelled out share a line.
+    lines = sum(shown.spelled_out for shown in findings) + any(not shown.spelled_out for shown in findings)
+    height = max(SHORTEST_PLOT, TALLEST_PLOT - FINDING_HEIGHT * lines)
     return [
-        EyeColumn(eye, timeline, decisions.get(eye.eye.side), clinic)
+        EyeColumn(eye, summary.assessment, timeline, (models or {}).get(eye.eye.side, []), clinic, height)
         for eye, timeline in zip(summary.eyes, timelines(summary.eyes, clinic), strict=True)
     ]
 
 
-def record_context(summary: PatientSummary, clinic: Clinic) -> dict[str, object]:
+def record_context(
+    summary: PatientSummary, clinic: Clinic, models: Opinions | None = None
+) -> dict[str, object]:
     """What `review/record.html` needs, for the overview and for the copy kept at sign-off."""
     return {
         "patient": summary.patient,
         "summary": summary,
-        "columns": columns_of(summary, clinic),
+        "assessment": summary.assessment,
+        "prognosis": _allowed_prognosis(summary.assessment),
+        "findings": shown_findings(summary),
+        "columns": columns_of(summary, clinic, models),
         "clinic": clinic,
         "today": timezone.localdate(),
         "legend": [*field_maps.probability_legend(), *field_maps.events_legend()],

@@ -1,13 +1,18 @@
-"""A test's indices and reliability as text. The report and the single-test page word them alike."""
+"""What several pages say of a field or a series, so that they word it alike."""
 
-from collections.abc import Callable
+import datetime as dt
+from collections.abc import Callable, Iterable
 
 from django.utils.html import format_html
 
+from clinic.records.models import Exam
 from clinic.records.tags import number, percent, signed
 from ml.exams import Field, Printed
+from ml.fields.analysis import SeriesResult
+from ml.fields.events import Events
 from ml.fields.indices import FieldResult
 from ml.verdict.analysis import EyeAnalysis
+from ml.verdict.results import Rate
 
 INDICES: dict[str, tuple[str, Callable[..., str]]] = {
     "md": ("MD", lambda value: f"{signed(value, 2)} dB"),
@@ -49,13 +54,31 @@ def reliability_text(test: Field, name: str) -> str:
     return format_html('<span class="caution">{} high</span>', percent(value)) if marked else percent(value)
 
 
-def why_no_events(analysis: EyeAnalysis) -> str:
-    """Why the newest field has no map of change from baseline; "" if it has.
+def can_judge(analysis: EyeAnalysis, events: Events) -> bool:
+    """Whether the newest map of change means anything: pattern deviation looks normal once all is lost."""
+    return events.borrowed_limits or analysis.fields.by_key[events.visits[-1].key].pattern_valid
 
-    The map rests on pattern deviation, which looks normal again once the whole field is lost.
-    """
-    if events := analysis.events:
-        judged = events.borrowed_limits or analysis.fields.by_key[events.visits[-1].key].pattern_valid
-        return "" if judged else "Too advanced to judge"
-    fitting = [series for series in analysis.fields.series if series.current]
-    return "Too advanced to judge" if any(s.keys[2:] for s in fitting) else "Needs three comparable fields"
+
+def limits_note(events: Events) -> str:
+    """What a map of change rests on, where that is not the usual."""
+    notes = ["The limits are borrowed from the size III 24-2."] if events.borrowed_limits else []
+    if events.of_total_deviation:
+        notes.append("It compares total deviation, so cataract counts as change.")
+    return " ".join(notes)
+
+
+def has_typed_values(analysis: EyeAnalysis, rate: Rate, exams: Iterable[Exam]) -> bool:
+    """Whether any value behind the rate was typed in. `exams` are the eye's."""
+    if rate.unit == "dB":
+        own = [series for series in analysis.fields.series if series.kind.label == rate.series]
+        typed = [exam for exam in exams if any(exam.pk in series.indices_only for series in own)]
+    else:
+        kind = "macula" if rate.measure == "gcipl" else "rnfl"
+        typed = [exam for exam in exams if exam.kind == kind and exam.transcribed and not exam.excluded]
+    return any(rate.start <= exam.date <= rate.end for exam in typed)
+
+
+def series_in_use(analysis: EyeAnalysis) -> SeriesResult | None:
+    """The newest period of the kind of field that the clinic now follows."""
+    own = [series for series in analysis.fields.series if series.kind.label == analysis.series_in_use]
+    return max(own, key=lambda series: series.baseline or dt.date.min, default=None)

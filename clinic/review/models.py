@@ -1,10 +1,8 @@
 from django.conf import settings
 from django.db import models
 
+from clinic.charts.markup import png_url
 from clinic.records.models import Exam, Eye, Patient
-from ml.verdict.results import STATE_LABELS
-
-STATES = list(STATE_LABELS.items())
 
 
 class SignOff(models.Model):
@@ -18,6 +16,7 @@ class SignOff(models.Model):
     recall = models.DateField(null=True, blank=True)
     discharged = models.BooleanField(default=False)
     page = models.BinaryField()  # the overview as it was seen, with its styles: deflated HTML
+    seen = models.CharField(max_length=32, blank=True)  # the token of that overview
 
     class Meta:
         ordering = ["-pk"]
@@ -33,73 +32,57 @@ class Decision(models.Model):
     side = models.CharField(max_length=2)
     revision = models.PositiveIntegerField()
     method_version = models.CharField(max_length=100, blank=True)
-    verdict = models.CharField(max_length=12, choices=STATES, blank=True)  # empty if there was none
-    judged = models.CharField(max_length=12, choices=STATES, blank=True)  # the clinician's own
-    warnings = models.JSONField(default=list)  # the sentences that were shown
+    verdict = models.CharField(max_length=12, blank=True)  # empty if there was none
+    judged = models.CharField(max_length=12, blank=True)  # the clinician's own
+    wording = models.CharField(max_length=100, blank=True)  # of those two, as the labels then were
+    warnings = models.JSONField(default=list)  # the identities of the findings that were shown
     exams = models.JSONField(default=list)  # ids of the tests on the record
     newest = models.DateField(null=True)  # of those tests
 
     def __str__(self) -> str:
         return f"Decision {self.pk}"
 
-    @property
-    def agrees(self) -> bool:
-        return self.judged == self.verdict
-
 
 class EyeRow(models.Model):
-    """What the worklist knows of an eye. The result's part counts only at today's `version`."""
+    """What the worklist shows of an eye's analysis. Any change to the eye's record deletes it."""
 
     eye = models.OneToOneField(Eye, models.CASCADE, primary_key=True, related_name="row")
-    patient = models.ForeignKey(Patient, models.CASCADE, related_name="eye_rows")
-    side = models.CharField(max_length=2)
-
-    # From the record and its last sign-off.
-    analysable = models.BooleanField(default=False)  # it has fields or RNFL scans
-    last_test = models.DateField(null=True)
-    new = models.BooleanField(default=False)  # a test awaits review
-    covered = models.BooleanField(default=False)  # its tests are exactly those signed off
-    signed = models.CharField(max_length=12, blank=True)  # the verdict at the last sign-off
-    judged = models.CharField(max_length=12, blank=True)
-    alert = models.CharField(max_length=20, blank=True)  # the kind of the warning that ranks the eye
-    alert_seen = models.BooleanField(default=False)  # that very warning was signed off
-
-    # From the result. Any change to the record empties `version`; the rest then only holds the eye's rank.
-    version = models.CharField(max_length=100, blank=True)
-    state = models.CharField(max_length=12, blank=True)
-    basis = models.CharField(max_length=20, blank=True)
-    oct_only = models.BooleanField(default=False)
-    where = models.CharField(max_length=200, blank=True)
-    warnings = models.JSONField(default=dict)  # each one's sentence, by kind
-    age = models.FloatField(null=True)
-    md_db = models.FloatField(null=True)
+    reading = models.CharField(max_length=50)  # the verdict, in words
+    age = models.FloatField(null=True)  # at the newest test
     rate = models.FloatField(null=True)
-    rate_margin = models.FloatField(null=True)  # half its 95% interval
-    rate_unit = models.CharField(max_length=2, blank=True)
+    rate_unit = models.CharField(max_length=2)
+    rate_series = models.TextField(blank=True)
     rate_is_earlier = models.BooleanField(default=False)  # from before the newest baseline
-    next_test = models.DateField(null=True)
+    rate_is_typed = models.BooleanField(default=False)  # some of its values were typed in
     greyscale = models.BinaryField(default=b"")  # PNG
     sparkline = models.TextField(blank=True)  # an SVG polyline's points
 
     def __str__(self) -> str:
         return f"Worklist row of eye {self.pk}"
 
+    @property
+    def greyscale_url(self) -> str:
+        return png_url(self.greyscale)
+
 
 class PatientRow(models.Model):
-    """What the worklist sorts, filters and counts by: it follows from the two `EyeRow`s."""
+    """What the worklist sorts, filters and counts by. What it shows is the stored assessment itself."""
 
     patient = models.OneToOneField(Patient, models.CASCADE, primary_key=True, related_name="row")
-    risk = models.FloatField(default=0)
     last_test = models.DateField(null=True)
+    new = models.BooleanField(default=False)  # a test or a finding has come since the last sign-off
+
+    # From the assessment. Any change to the record empties `version`; the patient keeps their place.
+    version = models.CharField(max_length=100, blank=True)
+    rank = models.FloatField(default=0)
     due = models.DateField(null=True)
-    new = models.BooleanField(default=False)
-    signed_on = models.DateField(null=True)  # empty until signed off, and again once reopened
-    # Method versions, so that a new release empties these views without a write.
-    analysed = models.CharField(max_length=100, blank=True)  # at which every eye has its result
-    progressing = models.CharField(max_length=100, blank=True)  # at which either eye is
+    to_review = models.BooleanField(default=True)
+    progressing = models.BooleanField(default=False)
+    above_target = models.BooleanField(default=False)
+    failed = models.BooleanField(default=False)  # an eye could not be analysed
 
     class Meta:
-        indexes = [models.Index(fields=["-risk", "patient"], name="worklist_order")]
+        indexes = [models.Index(fields=["-rank", "patient"], name="worklist_order")]
 
     def __str__(self) -> str:
         return f"Worklist row of patient {self.pk}"

@@ -2,17 +2,16 @@
 
 from dataclasses import dataclass
 
-from clinic.review.field_wording import why_no_events
+from clinic.review.field_wording import can_judge
 from ml.fields.analysis import SeriesResult
 from ml.verdict.analysis import EyeAnalysis
 
 WORSE = ("progressing", "suspect")
 EVENTS = {
-    "none": "No repeated worsening of three or more points.",
-    "possible": "Possible progression: three or more points are worse on two fields in a row.",
-    "likely": "Likely progression: three or more points are worse on three fields in a row.",
+    "none": ("No repeated worsening of three or more points.", False),
+    "possible": ("Possible progression: three or more points are worse on two fields in a row.", None),
+    "likely": ("Likely progression: three or more points are worse on three fields in a row.", True),
 }
-IN_A_SENTENCE = {"Event analysis": "event analysis", "RNFL trend": "the RNFL trend"}
 
 
 @dataclass(frozen=True)
@@ -33,12 +32,12 @@ def _others(analysis: EyeAnalysis) -> list[Opinion]:
     """Methods that have no part in a series' "n of 6"."""
     found = []
     if events := analysis.events:
-        if why := why_no_events(analysis):
-            found.append(Opinion("Event analysis", f"{why}."))
+        if not can_judge(analysis, events):
+            found.append(Opinion("Event analysis", "Too advanced to judge."))
         elif len(events.visits) == 1:
             found.append(Opinion("Event analysis", "It needs a second field after the two baselines."))
         else:
-            found.append(Opinion("Event analysis", EVENTS[events.alert], events.alert != "none"))
+            found.append(Opinion("Event analysis", *EVENTS[events.alert]))
     if (scans := analysis.oct.latest) and scans.global_criterion is not None:
         shows = bool(scans.global_criterion or scans.any_sector_criterion)
         where = "The global mean" if scans.global_criterion else "A sector" if shows else "No region"
@@ -49,33 +48,16 @@ def _others(analysis: EyeAnalysis) -> list[Opinion]:
 def of_methods(analysis: EyeAnalysis) -> list[Opinion]:
     every = _series(analysis)
     return [
-        Opinion(f"{m.title}, {series.kind.label}" if every[1:] else m.title, m.why, m.worsening)
+        Opinion(f"{m.title} ({series.kind.label})" if every[1:] else m.title, m.why, m.worsening)
         for series in every
         for m in series.methods
     ] + _others(analysis)
 
 
-def tally(analysis: EyeAnalysis) -> str:
-    """Each series in the field report's words, then the other methods by name. Empty if none can tell."""
-    every = _series(analysis)
-    parts = [
-        f"{series.summary} on {series.kind.label}" if every[1:] else series.summary
-        for series in every
-        if any(method.worsening is not None for method in series.methods)
-    ]
-    for other in (other for other in _others(analysis) if other.worsening is not None):
-        verb = "does" if other.worsening else "does not"
-        parts.append(f"{IN_A_SENTENCE[other.title]} {verb}{'' if parts else ' show worsening'}")
-    return "; ".join(parts)
-
-
-def differ(state: str, opinions: list[Opinion]) -> bool:
-    """Whether any opinion goes against the verdict."""
-    return any(opinion.worsening == (state not in WORSE) for opinion in opinions)
-
-
-def model_dissent(state: str, opinions: list[Opinion]) -> str:
-    worse = state in WORSE
-    titles = [opinion.title for opinion in opinions if opinion.worsening == (not worse)]
-    seen = "no worsening seen" if worse else "worsening seen"
-    return f"{', '.join(titles)}: {seen}." if titles else ""
+def dissent(state: str, opinions: list[Opinion]) -> str:
+    """A sentence that names those who see worsening in a quiet eye, or says that none does in a worse one."""
+    seeing = [opinion.title for opinion in opinions if opinion.worsening]
+    if state not in WORSE:
+        return f"Against the verdict, these see worsening: {'; '.join(seeing)}." if seeing else ""
+    missing = [opinion.title for opinion in opinions if opinion.worsening is False]
+    return f"None of these sees worsening by itself: {'; '.join(missing)}." if missing and not seeing else ""

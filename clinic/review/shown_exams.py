@@ -21,6 +21,7 @@ from ml.verdict.analysis import EyeAnalysis
 Value = TypeVar("Value", bound=exams.Exam, covariant=True)
 
 KIND_NAMES = {"rnfl": "RNFL", "macula": "Macula", "picture": "Picture", "document": "Document"}
+CENTRAL = "Total deviation of the central points"
 MAPS = {
     "total_deviation_db": "Total deviation",
     "total_deviation_p": "Total deviation probability",
@@ -43,6 +44,11 @@ class ShownExam(Generic[Value]):
     @property
     def title(self) -> str:
         return " · ".join(filter(None, (KIND_NAMES[self.exam.kind], self.exam.label.replace("_", " "))))
+
+    @property
+    def source(self) -> str:
+        """Where the figures that are not ours came from."""
+        return "typed in" if self.value.transcribed else "device"
 
     @property
     def headline(self) -> str:
@@ -81,6 +87,10 @@ class ShownField(ShownExam[exams.Field]):
         return self.value.device or exams.Printed()
 
     @property
+    def source(self) -> str:
+        return super().source if self.value.db.size else "typed in"
+
+    @property
     def pattern(self) -> str:
         """The pattern, with whatever makes its greyscale unlike a standard one's."""
         words = [self.exam.label]
@@ -106,7 +116,7 @@ class ShownField(ShownExam[exams.Field]):
         elif self.ours and self.ours.mean_sensitivity_db is not None:
             parts.append(f"Mean {number(self.ours.mean_sensitivity_db)} dB (Arcuate)")
         if self.device.md is not None:
-            parts.append(f"{name}{signed(self.device.md, 2)} (device)")
+            parts.append(f"{name}{signed(self.device.md, 2)} ({self.source})")
         return ", ".join(parts)
 
     @property
@@ -153,6 +163,13 @@ class ShownField(ShownExam[exams.Field]):
         return self._drawn(self.ours, self.ours.xy, names)
 
     @cached_property
+    def central_map(self) -> str:
+        """The total deviation of a 24-2C's ten extra points, or "" for any other field."""
+        if not (self.ours and (central := self.ours.central)):
+            return ""
+        return field_maps.deviation_svg(central.xy, central.total_deviation_db, self.value.eye, CENTRAL)
+
+    @cached_property
     def device_maps(self) -> dict[str, str]:
         return self._drawn(self.device, self.value.xy, list(MAPS))
 
@@ -173,7 +190,7 @@ class ShownScan(ShownExam[exams.RnflScan]):
     def headline(self) -> str:
         if not self.ours or "g" not in self.ours.means_um:
             return ""
-        return f"{self.ours.means_um['g']:.0f} µm ({'Arcuate' if 'g' in self.ours.ours else 'device'})"
+        return f"{self.ours.means_um['g']:.0f} µm ({'Arcuate' if 'g' in self.ours.ours else self.source})"
 
     @property
     def reliability(self) -> str:
@@ -193,7 +210,7 @@ class ShownMacula(ShownExam[exams.MaculaScan]):
     def headline(self) -> str:
         um, named = self.value.gcipl_um, (("GCIPL", "g"), ("minimum", "min"))
         values = ", ".join(f"{name} {um[region]:.0f} µm" for name, region in named if region in um)
-        return values and f"{values} (device)"
+        return values and f"{values} ({self.source})"
 
     @property
     def left_out(self) -> str:

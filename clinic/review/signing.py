@@ -8,33 +8,96 @@ from pathlib import Path
 from django.contrib.staticfiles import finders
 from django.db import transaction
 from django.template.loader import render_to_string
+from django.utils import timezone
 
 from clinic.accounts import audit
 from clinic.accounts.models import Clinic, User
+from clinic.assessment import stored
 from clinic.assessment.assessing import assess_now
+from clinic.assessment.models import StoredAssessment
 from clinic.records.editing import Conflict
-from clinic.records.models import Eye, Patient
-from clinic.review import worklist_rows
-from clinic.review.eye_column import record_context
+from clinic.records.locks import lock_eyes
+from clinic.records.models import Patient
+from clinic.review.eye_column import Opinions, record_context
 from clinic.review.models import Decision, SignOff
-from clinic.review.summary import PatientSummary, summarise
+from clinic.review.summary import EyeSummary, PatientSummary, summarise
+from ml.assessment.results import Assessment
+from ml.verdict.results import STATE_LABELS
 
-STYLES = ("tokens.css", "arcuate.css", "review/review.css")
-CHANGED = "The record changed after the page was loaded. Review it as it is now, and sign again."
+STYLES = ("tokens.css", "arcuate.css", "review/review.css", "review/findings.css")
 
 
-def _page(summary: PatientSummary) -> bytes:
+class Changed(Conflict):
+    """The record is no longer the one that was reviewed."""
+
+    def __str__(self) -> str:
+        return "The record changed after the page was loaded. Review it as it is now, and sign again."
+
+
+class PlanNeeded(Exception):
+    """An urgent finding cannot be signed off without a plan."""
+
+
+def _page(summary: PatientSummary, models: Opinions) -> bytes:
     """Markup and styles together, so that no later template, method or stylesheet can change it."""
     styles = "".join(Path(str(finders.find(name))).read_text("utf-8") for name in STYLES)
-    context = record_context(summary, Clinic.get()) | {
-        "frozen": True,
-        "styles": styles.replace(":root", ":host"),
-    }
+    context = record_context(summary, Clinic.get(), models)
+    context |= {"frozen": True, "styles": styles.replace(":root", ":host")}
     return zlib.compress(render_to_string("review/frozen.html", context).encode())
 
 
 def page_of(sign_off: SignOff) -> str:
     return zlib.decompress(sign_off.page).decode()
+
+
+def suggested_recall(assessment: Assessment | None) -> dt.date | None:
+    """The protocol's date for the next visit, or today once that has passed."""
+    suggested = assessment.suggested_recall if assessment else None
+    return max(suggested.date, timezone.localdate()) if suggested else None
+
+
+def _wording(verdict: str, judged: str) -> str:
+    if not judged:
+        return ""
+    if judged == verdict:
+        return f"{STATE_LABELS[judged]} (agreed)"
+    beside = f"Arcuate said “{STATE_LABELS[verdict].lower()}”" if verdict else "without an analysis"
+    return f"{STATE_LABELS[judged]} ({beside})"
+
+
+def _decision(eye: EyeSummary, assessment: Assessment | None, chosen: Mapping[str, str]) -> Decision:
+    side, result = eye.eye.side, eye.standing.result
+    assessed = assessment.eye(side) if assessment else None
+    verdict = (assessed.analysed_state if assessed else None) or ""
+    judged = chosen.get(side) or (assessed.state if assessed else None) or ""
+    return Decision(
+        side=side,
+        revision=eye.eye.revision,
+        method_version=result.method_version if result else "",
+        verdict=verdict,
+        judged=judged,
+        wording=_wording(verdict, judged),
+        warnings=[finding.identity for finding in assessment.findings_of(side)] if assessment else [],
+        exams=[test.exam.pk for test in eye.tests],
+        newest=eye.tests[-1].exam.date if eye.tests else None,
+    )
+
+
+def _repeats(last: SignOff, new: SignOff, judged: Mapping[str, str]) -> bool:
+    """Whether `new` is the last sign-off sent again, as by a double click."""
+    same = all(getattr(last, name) == getattr(new, name) for name in ("seen", "by_id", "plan", "discharged"))
+    verdicts = {decision.side: decision.judged for decision in last.decisions.all()}
+    return same and new.recall in (None, last.recall) and judged.items() <= verdicts.items()
+
+
+def _shorten_recall(signed: SignOff) -> None:
+    """Bring a suggested recall forward if the clinician's own verdict calls for a sooner one."""
+    sooner = suggested_recall(stored.standing(signed.patient).value)
+    if sooner and signed.recall and sooner < signed.recall:
+        signed.recall = sooner
+        signed.save(update_fields=["recall"])
+        StoredAssessment.objects.filter(patient=signed.patient).delete()
+        assess_now([signed.patient_id])
 
 
 @transaction.atomic
@@ -47,38 +110,35 @@ def sign_off(
     plan: str = "",
     recall: dt.date | None = None,
     discharged: bool = False,
+    models: Opinions | None = None,
 ) -> SignOff:
-    """`seen` is the token of the summary that was reviewed. `judged` holds, by side, verdicts that differ."""
-    list(Eye.objects.filter(patient=patient).order_by("pk").select_for_update())
-    summary = summarise(Patient.objects.get(pk=patient.pk))
+    """Store a clinician's decision with the page that it rests on, and assess the patient again.
+
+    `seen` is the token of the summary that was reviewed, and `models` the opinions shown with it. An eye
+    that `judged` leaves out keeps the verdict shown. Without `recall`, the suggested date is stored.
+    """
+    lock_eyes([patient])
+    if not (still := Patient.objects.filter(pk=patient.pk, merged_into=None).first()):
+        raise Conflict("This record has meanwhile been merged into another, or erased.")
+    summary, judged = summarise(still), judged or {}
+    signed = SignOff(patient=patient, by=by, by_name=str(by), seen=seen)
+    signed.plan, signed.recall, signed.discharged = plan.strip(), recall, discharged
+    if summary.sign_off and _repeats(summary.sign_off, signed, judged):
+        return summary.sign_off
     if summary.token != seen:
-        raise Conflict(CHANGED)
+        raise Changed
     if summary.waiting:
         raise Conflict("The analysis has not finished. Sign off once the verdict is shown.")
-    signed = SignOff.objects.create(
-        patient=patient,
-        by=by,
-        by_name=str(by),
-        plan=plan,
-        recall=recall,
-        discharged=discharged,
-        page=_page(summary),
-    )
-    findings = summary.assessment.findings if summary.assessment else ()
-    for eye in summary.eyes:
-        verdict = eye.verdict.state if eye.verdict else ""
-        Decision.objects.create(
-            sign_off=signed,
-            side=eye.eye.side,
-            revision=eye.eye.revision,
-            method_version=eye.standing.result.method_version if eye.standing.result else "",
-            verdict=verdict,
-            judged=(judged or {}).get(eye.eye.side) or verdict,
-            warnings=[finding.identity for finding in findings if eye.eye.side in finding.sides],
-            exams=[test.exam.pk for test in eye.tests],
-            newest=eye.tests[-1].exam.date if eye.tests else None,
-        )
+    if summary.assessment and summary.assessment.needs_plan and not signed.plan:
+        raise PlanNeeded("An urgent finding cannot be signed off without a plan.")
+
+    takes_suggestion = not (recall or discharged)
+    signed.recall = suggested_recall(summary.assessment) if takes_suggestion else recall
+    signed.page = _page(summary, models or {})
+    signed.save()
+    signed.decisions.add(*(_decision(eye, summary.assessment, judged) for eye in summary.eyes), bulk=False)
     assess_now([patient.pk])
-    worklist_rows.refresh([patient.pk])
+    if takes_suggestion:
+        _shorten_recall(signed)
     audit.record(by, "changed", "signed off", [patient.key], sign_off=signed.pk)
     return signed

@@ -5,23 +5,19 @@ import hashlib
 from dataclasses import dataclass
 from functools import cached_property
 
-from django.utils import timezone
-
 from clinic.accounts.models import Clinic
 from clinic.analysis import progression
 from clinic.analysis.results import Standing
 from clinic.assessment import stored
 from clinic.intake import waiting
 from clinic.records.models import Baseline, Eye, Measurement, Patient, Treatment
-from clinic.records.tags import day
-from clinic.review import model_opinions, opinions, recall
-from clinic.review.models import PatientRow, SignOff
+from clinic.review import model_opinions, opinions
+from clinic.review.models import SignOff
 from clinic.review.opinions import Opinion
 from clinic.review.shown_exams import AnyShown, ShownField, ShownMacula, ShownScan, shown_exams
 from ml.assessment.results import Assessment
 from ml.verdict.analysis import EyeAnalysis
-from ml.verdict.outlook import outlook
-from ml.verdict.results import NextTest, Outlook, Period, Verdict
+from ml.verdict.results import Period, Verdict
 
 
 @dataclass
@@ -59,12 +55,6 @@ class EyeSummary:
         return max(reversed(recent), key=lambda test: test.value.pattern != "10-2", default=None)
 
     @property
-    def newer_field(self) -> ShownField | None:
-        """The newest usable field, unless that is `field`: a 10-2, or one with only its indices."""
-        newest = next((test for test in reversed(self.fields) if not test.left_out), None)
-        return None if newest is self.field else newest
-
-    @property
     def macula(self) -> ShownMacula | None:
         """The newest usable scan with a GCIPL thickness."""
         scans = (test for test in reversed(self.tests) if isinstance(test, ShownMacula) and not test.left_out)
@@ -83,11 +73,6 @@ class EyeSummary:
     @cached_property
     def pressures(self) -> list[Measurement]:
         return [measurement for measurement in self.measurements if measurement.kind == "pressure"]
-
-    @property
-    def above_target(self) -> bool:
-        target = self.eye.target_pressure
-        return bool(target and self.pressures and self.pressures[-1].value > target)
 
     @cached_property
     def undecided_operations(self) -> list[Treatment]:
@@ -110,18 +95,10 @@ class EyeSummary:
     def models(self) -> list[Opinion]:
         return model_opinions.of_models(self.eye, self.analysis) if self.analysis else []
 
-    @cached_property
-    def tally(self) -> str:
-        return opinions.tally(self.analysis) if self.analysis else ""
-
     @property
     def dissent(self) -> str:
-        differ = self.verdict and opinions.differ(self.verdict.state, self.methods)
-        return f"Not all agree: {self.tally}." if differ else ""
-
-    @property
-    def model_dissent(self) -> str:
-        return opinions.model_dissent(self.verdict.state, self.models) if self.verdict else ""
+        """A sentence on the methods that go against the verdict, if any do."""
+        return opinions.dissent(self.verdict.state, self.methods) if self.verdict else ""
 
 
 @dataclass
@@ -130,7 +107,6 @@ class PatientSummary:
     eyes: list[EyeSummary]  # both, in the clinic's order
     files: list[waiting.Waiting]  # waiting or refused, so in no verdict
     sign_offs: list[SignOff]  # newest first
-    row: PatientRow | None
     standing: stored.AssessmentStanding
 
     @cached_property
@@ -144,31 +120,7 @@ class PatientSummary:
 
     @property
     def waiting(self) -> bool:
-        return "waiting" in (self.standing.state, *(summary.standing.state for summary in self.eyes))
-
-    @property
-    def stale(self) -> bool:
-        """An eye that has tests has no current result."""
-        return any(summary.standing.state in ("waiting", "failed") for summary in self.eyes)
-
-    @cached_property
-    def outlook(self) -> Outlook:
-        if any(summary.eye.other_disease for summary in self.eyes):
-            return Outlook(text="No outlook is given, as other disease may change the fields.", withheld=True)
-        if self.stale:
-            return Outlook(text="No outlook until both eyes have a current analysis.", withheld=True)
-        return outlook(self.by_side["OD"].analysis, self.by_side["OS"].analysis)
-
-    @property
-    def next_test(self) -> NextTest | None:
-        """The earlier of the eyes' suggested dates, or today once that has passed. A recall outranks it."""
-        tests = (eye.analysis.next_test for eye in self.eyes if eye.analysis)
-        suggested = {test.date: test for test in tests if test}
-        if self.stale or not (due := recall.soonest(suggested)):
-            return None
-        if due >= (today := timezone.localdate()):
-            return suggested[due]
-        return NextTest(date=today, why=f"Overdue since {day(due, Clinic.get())}. {suggested[due].why}")
+        return self.standing.state == "waiting"
 
     @property
     def stated_age(self) -> float | None:
@@ -180,27 +132,14 @@ class PatientSummary:
     def sign_off(self) -> SignOff | None:
         return self.sign_offs[0] if self.sign_offs else None
 
-    @property
-    def signed(self) -> bool:
-        """The last sign-off is of this very record and these very results."""
-        decided = self.sign_off.decisions.all() if self.sign_off else ()
-        return not self.reopened and {(d.side, d.revision, d.method_version) for d in decided} == {
-            (s.eye.side, s.eye.revision, s.standing.result.method_version if s.standing.result else "")
-            for s in self.eyes
-        }
-
-    @property
-    def reopened(self) -> bool:
-        """Since the last sign-off the tests have changed, or a verdict or a warning is graver."""
-        return bool(self.sign_off and self.row and not self.row.signed_on)
-
     @cached_property
     def token(self) -> str:
-        """Changes with anything that a sign-off would vouch for."""
-        eyes = self.by_side["OD"], self.by_side["OS"]
+        """A digest that changes with anything that a sign-off would vouch for."""
         state = (
             self.patient.key,
-            [(s.eye.revision, s.standing.state, s.standing.result) for s in eyes],
+            [(s.eye.revision, s.standing.state, s.standing.result) for _, s in sorted(self.by_side.items())],
+            self.standing.row and self.standing.row.version,
+            self.assessment and [finding.identity for finding in self.assessment.findings],
             [(file.url, file.state, file.name) for file in self.files],
             self.sign_off,
         )
@@ -219,15 +158,27 @@ def summarise_eye(eye: Eye) -> EyeSummary:
     )
 
 
+def _standing_beside(patient: Patient, eyes: list[EyeSummary]) -> stored.AssessmentStanding:
+    """The assessment, unless it was made from another state of the eyes than the one that was just read."""
+    standing = stored.standing(patient)
+    if not (row := standing.row):
+        return standing
+    revisions = {"OD": row.right_revision, "OS": row.left_revision}
+    results = sorted(one.standing.result.pk for one in eyes if one.standing.result)
+    same = all(
+        one.eye.revision == revisions[one.eye.side] and one.standing.state != "waiting" for one in eyes
+    )
+    return standing if same and results == row.results else stored.AssessmentStanding("waiting")
+
+
 def summarise(patient: Patient) -> PatientSummary:
     """Gather the patient's record and stored results. It runs no analysis and writes no audit row."""
     first = Clinic.get().first_eye
-    eyes = sorted(patient.eyes.all(), key=lambda eye: eye.side != first)
+    eyes = [summarise_eye(eye) for eye in sorted(patient.eyes.all(), key=lambda eye: eye.side != first)]
     return PatientSummary(
         patient=patient,
-        eyes=[summarise_eye(eye) for eye in eyes],
+        eyes=eyes,
         files=waiting.for_patient(patient),
         sign_offs=list(patient.sign_offs.defer("page").prefetch_related("decisions")),
-        row=PatientRow.objects.filter(patient=patient).first(),
-        standing=stored.standing(patient),
+        standing=_standing_beside(patient, eyes),
     )

@@ -5,8 +5,11 @@ from collections.abc import Sequence
 from django.utils.safestring import SafeString
 
 from clinic.accounts.models import Clinic
+from clinic.charts.markup import NOTHING
 from clinic.charts.timeline import PANELS, Event, Panel, PeriodRates, Point, Timeline, timeline_svgs
 from clinic.review.summary import EyeSummary
+
+HEADING_HEIGHT = 42  # of the years and the title above a panel
 
 
 def _panels(summary: EyeSummary) -> dict[str, Panel]:
@@ -37,7 +40,7 @@ def _panels(summary: EyeSummary) -> dict[str, Panel]:
             value, by_device = test.device.md, True
         value, by_device = trended.get(test.exam.pk, (value, by_device))
         if value is not None:
-            note = test.left_out or ("the device's" if by_device else "Arcuate's")
+            note = test.left_out or (test.source if by_device else "Arcuate")
             label = labels.get(test.exam.pk, test.exam.label)
             panels[name].points.append(
                 Point(test.exam.date, value, label, test.url, note, bool(test.left_out))
@@ -74,3 +77,20 @@ def _timeline(summary: EyeSummary) -> Timeline:
 def timelines(eyes: Sequence[EyeSummary], clinic: Clinic) -> list[SafeString]:
     """One self-contained SVG an eye; empty for an eye with nothing to draw."""
     return timeline_svgs([_timeline(summary) for summary in eyes], clinic)
+
+
+def leading_trend(summary: EyeSummary, clinic: Clinic, height: int) -> SafeString:
+    """The course of the field series in use, or else of the RNFL, for an eye that has no outlook to draw."""
+    if not (analysis := summary.analysis):
+        return NOTHING
+    panels = _panels(summary)
+    used = (
+        name
+        for name, panel in panels.items()
+        if any(p.series == analysis.series_in_use for p in panel.points)
+    )
+    name = next(used, "RNFL") if analysis.series_in_use else "RNFL"
+    if len(panels[name].points) < 2:
+        return NOTHING
+    alone = Timeline(f"{summary.eye}, {name},", {name: panels[name]}, [], [])
+    return timeline_svgs([alone], clinic, height=height - HEADING_HEIGHT)[0]

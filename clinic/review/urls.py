@@ -7,13 +7,13 @@ from clinic.review.pages import (
     field_report,
     field_test,
     oct_report,
-    overview,
     screening_list,
     screening_score,
     worklist,
 )
 from clinic.review.pages.diagnosis import views as diagnosis
 from clinic.review.pages.edits import views as edits
+from clinic.review.pages.overview import views as overview
 
 app_name = "review"
 urlpatterns = [

@@ -1,7 +1,6 @@
 """The worklist's views and lines, in a fixed number of queries."""
 
 import datetime as dt
-from base64 import b64encode
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -9,12 +8,10 @@ from django.db.models import Count, Q, QuerySet
 from django.utils import timezone
 
 from clinic.accounts.models import User
-from clinic.analysis import progression
-from clinic.jobs.models import Job
+from clinic.assessment import stored
 from clinic.records.models import Patient
-from clinic.review import risk, worklist_rows
 from clinic.review.models import EyeRow, PatientRow
-from ml.verdict.results import STATE_LABELS
+from ml.assessment.results import EYE_NAMES, Assessment, EyeAssessment, Finding
 
 PAGE = 25
 VIEWS = {
@@ -22,97 +19,81 @@ VIEWS = {
     "today": ("Tested today", "No test from today has arrived yet."),
     "new": ("New since sign-off", "No new test awaits review."),
     "progressing": ("Progressing", "No analysed eye is progressing."),
-    "overdue": ("Overdue", "Nobody is overdue for a test."),
+    "above_target": ("Above target", "No eye's last pressure is above its target."),
+    "overdue": ("Overdue", "Nobody is overdue for a visit."),
     "mine": ("Mine", "You are nobody's responsible clinician yet. Choose yourself on a patient's overview."),
     "all": ("All", "No tests yet. They appear here as soon as a technician uploads them."),
     "unanalysed": ("Not analysed", "Every eye has a current result."),
 }
-STALE = {"waiting": "being analysed", "failed": "the analysis failed"}
-
-
-@dataclass(frozen=True)
-class Cell:
-    """One eye of one line. `row` is given only while it is current."""
-
-    side: str
-    state: str  # a verdict's state, or "waiting", "failed" or "none"
-    row: EyeRow | None = None
-    left_behind: bool = False  # the other eye was tested over a year later
-
-    @property
-    def label(self) -> str:
-        oct_only = self.row and self.row.oct_only and self.state == "no_change"
-        return STATE_LABELS[self.state] + (" (OCT only)" if oct_only else "")
-
-    @property
-    def greyscale(self) -> str:
-        return b64encode(self.row.greyscale).decode() if self.row else ""
 
 
 @dataclass(frozen=True)
 class Line:
+    """One patient. All but their identity and last test is absent until the assessment is current."""
+
     patient: Patient
     row: PatientRow | None
-    eyes: list[Cell]
-    reason: str
-    context: str
-    urgent: bool
-    age: float | None  # as stated with the tests, for a patient without a birth date
+    assessment: Assessment | None
+    waiting: bool
+    eyes: list[tuple[str, EyeAssessment | None, EyeRow | None]]  # by side, in the clinic's order
+
+    @property
+    def findings(self) -> list[Finding]:
+        """Those that call for attention, gravest first."""
+        return [f for f in self.assessment.findings if f.level != "note"] if self.assessment else []
+
+    @property
+    def age(self) -> float | None:
+        """As stated with the tests, for a patient without a birth date."""
+        return max((row.age for *_, row in self.eyes if row and row.age is not None), default=None)
 
 
 def conditions(user: User, today: dt.date) -> dict[str, Q]:
-    version = worklist_rows.version()
+    """The rows that belong to each view."""
+    current = Q(version=stored.version())
     return {
-        "open": Q(signed_on=None),
+        "open": Q(to_review=True) | Q(version=""),
         "today": Q(last_test__gte=today),
         "new": Q(new=True),
-        "progressing": Q(progressing=version),
+        "progressing": current & Q(progressing=True),
+        "above_target": current & Q(above_target=True),
         "overdue": Q(due__lt=today),
         "mine": Q(patient__clinician=user),
         "all": Q(),
-        "unanalysed": ~Q(analysed__in=[version, "none"]),
+        "unanalysed": ~current | Q(failed=True),
     }
 
 
 def select(view: str, user: User, clinician: User | None = None) -> tuple[QuerySet, dict[str, int]]:
-    """The view's rows by risk, and every view's count. `clinician` narrows all of them but "mine"."""
+    """The view's rows by rank, and every view's count. `clinician` narrows all of them but "mine"."""
     filters = conditions(user, timezone.localdate())
     mine = PatientRow.objects.filter(filters.pop("mine"))
     pool = PatientRow.objects.filter(patient__clinician=clinician) if clinician else PatientRow.objects.all()
     counts = pool.aggregate(**{f"{name}_": Count("pk", filter=q or None) for name, q in filters.items()})
     counts = {name.rstrip("_"): count for name, count in counts.items()} | {"mine": mine.count()}
-    return (mine if view == "mine" else pool.filter(filters[view])).order_by("-risk", "patient_id"), counts
+    return (mine if view == "mine" else pool.filter(filters[view])).order_by("-rank", "patient_id"), counts
 
 
 def lines(patient_ids: Sequence[int], first_eye: str) -> list[Line]:
-    patients = (
+    """A line for each patient, in the order given."""
+    by_id = (
         Patient.objects.select_related("row", "clinician")
-        .prefetch_related("identifiers", "eye_rows")
+        .prefetch_related("identifiers")
         .in_bulk(patient_ids)
     )
-    version = worklist_rows.version()
-    eye_ids = [row.pk for patient in patients.values() for row in patient.eye_rows.all()]
-    # Asked by eye alone, so that no planner walks all finished jobs; the newest job of each eye decides.
-    jobs = Job.objects.filter(eye__in=eye_ids, kind=progression.KIND).order_by("pk")
-    statuses = dict(jobs.values_list("eye", "status"))
+    patients = [by_id[pk] for pk in patient_ids if pk in by_id]
+    standings = stored.standings(patients)
+    # Read after the assessments: a change in between has then deleted the row, and no pair is mismatched.
+    rows = EyeRow.objects.filter(eye__patient__in=patients).select_related("eye")
+    eye_rows: dict[tuple[int, str], EyeRow] = {(row.eye.patient_id, row.eye.side): row for row in rows}
+    sides = sorted(EYE_NAMES, key=lambda side: side != first_eye)
 
-    def cell(row: EyeRow, eyes: list[EyeRow]) -> Cell:
-        if not row.analysable:
-            return Cell(row.side, "none")
-        if row.version == version:
-            dates = [eye.last_test for eye in eyes if eye.last_test]
-            behind = bool(row.last_test and (max(dates) - row.last_test).days > 365)
-            return Cell(row.side, row.state, row, behind)
-        return Cell(row.side, "failed" if statuses.get(row.pk) == Job.Status.FAILED else "waiting")
+    def line(patient: Patient) -> Line:
+        standing = standings[patient.pk]
+        eyes: list[tuple[str, EyeAssessment | None, EyeRow | None]] = []
+        for side in sides:
+            eye = standing.value.eye(side) if standing.value else None
+            eyes.append((side, eye, eye_rows.get((patient.pk, side)) if eye and eye.analysed_state else None))
+        return Line(patient, getattr(patient, "row", None), standing.value, standing.state == "waiting", eyes)
 
-    found = []
-    for patient in filter(None, map(patients.get, patient_ids)):
-        eyes = sorted(patient.eye_rows.all(), key=lambda row: row.side != first_eye)
-        cells = [cell(row, eyes) for row in eyes] or [Cell("", "none")] * 2
-        stale = {row.pk: STALE[c.state] for row, c in zip(eyes, cells, strict=False) if c.state in STALE}
-        urgent = any(c.row and risk.urgent(c.row) for c in cells)
-        age = max((row.age for row in eyes if row.age is not None), default=None)
-        found.append(
-            Line(patient, getattr(patient, "row", None), cells, *risk.reason(eyes, stale), urgent, age)
-        )
-    return found
+    return [line(patient) for patient in patients]

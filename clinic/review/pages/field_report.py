@@ -12,17 +12,26 @@ from django.views.decorators.http import require_safe
 from clinic.accounts.roles import CLINICIAN, SignedInRequest, allow
 from clinic.charts import field_maps
 from clinic.charts.field_trends import FieldMark, trend_figure
+from clinic.charts.plots import Figure
 from clinic.records.access import open_eye
 from clinic.records.models import Source
-from clinic.review.field_wording import INDICES, RELIABILITY, index_text, reliability_text
+from clinic.review.field_wording import (
+    INDICES,
+    RELIABILITY,
+    index_text,
+    limits_note,
+    reliability_text,
+    series_in_use,
+)
+from clinic.review.findings import findings_about
 from clinic.review.model_opinions import ClassifierVote
 from clinic.review.shown_exams import MAPS, ShownField
-from clinic.review.summary import EyeSummary, summarise_eye
+from clinic.review.summary import EyeSummary, summarise
 from ml.fields.analysis import SeriesResult
 from ml.fields.events import Events
 from ml.fields.series import kind_of
 from ml.fields.trend import Trend
-from ml.verdict.results import Alert, SectorRates
+from ml.verdict.results import SectorRates
 
 ALERTS = {
     "none": "",
@@ -63,15 +72,19 @@ class Group:
 
     @cached_property
     def events(self) -> Events | None:
-        events = self.summary.analysis.events if self.summary.analysis else None
-        return events if events and self.keys.intersection(events.baseline_keys) else None
+        maps = self.summary.analysis.change_maps if self.summary.analysis else ()
+        return next((events for events in maps if self.keys.intersection(events.baseline_keys)), None)
+
+    @property
+    def limits_note(self) -> str:
+        return limits_note(self.events) if self.events else ""
 
     @property
     def outside_norms(self) -> bool:
         return any(field.ours and field.ours.outside_norms for field in self.fields)
 
     @cached_property
-    def trends(self) -> list[tuple[Trend, dict]]:
+    def trends(self) -> list[tuple[Trend, Figure]]:
         """Each index's trend with its figure."""
         if not (series := self.series):
             return []
@@ -91,14 +104,6 @@ class Group:
     @property
     def mostly_at_floor(self) -> bool:
         return bool(self.series and self.series.slopes and self.series.slopes.at_floor.mean() >= 0.5)
-
-    @property
-    def warnings(self) -> list[Alert]:
-        """The verdict's warnings about these tests, but for one that the series itself gives."""
-        if not (self.series and self.series.current and self.summary.verdict):
-            return []
-        said = "sudden_drop" if self.series.sudden_drop else None
-        return [w for w in self.summary.verdict.warnings if w.kind != said and w.key in self.keys]
 
     @property
     def sectors(self) -> tuple[SectorRates, ...]:
@@ -137,6 +142,7 @@ class Group:
                 "maps",
                 (f.maps.get(name, WITHHELD if f.pattern_withheld else "") for f in fields),
             )
+        add("Central points", "Arcuate, dB", "maps", (f.central_map for f in fields))
         add("Change from baseline", "Arcuate", "maps", map(self._change_cell, fields))
         add_indices(*(name for name in INDICES if name not in ("md", "vfi")))
         return rows
@@ -147,7 +153,7 @@ class Group:
         visit = next((visit for visit in events.visits if visit.key == field.exam.pk), None)
         if not visit and field.exam.pk not in events.baseline_keys:
             return ""
-        if field.pattern_withheld:
+        if field.pattern_withheld and not events.borrowed_limits:
             return WITHHELD
         if not visit:
             return "Baseline"
@@ -169,7 +175,7 @@ class Group:
 
 
 def groups_of(summary: EyeSummary) -> list[Group]:
-    """The eye's fields by series, in the order of the analysis. Every field is in exactly one group."""
+    """The eye's fields by series, the one in use first. Every field is in exactly one group."""
     groups = []
     rest = Group(summary, "In no series" if summary.analysis else "All tests")
     by_key: dict[int | None, Group] = {}
@@ -182,6 +188,8 @@ def groups_of(summary: EyeSummary) -> list[Group]:
         baseline = max((b.date for b in summary.baselines if b.date <= shown.exam.date), default=None)
         would_join = by_period.get((kind_of(shown.value), baseline), rest)
         by_key.get(shown.exam.pk, would_join if shown.value.white_on_white else rest).fields.append(shown)
+    leading = series_in_use(summary.analysis) if summary.analysis else None
+    groups.sort(key=lambda group: group.series is not leading)
     return [group for group in (*groups, rest) if group.fields]
 
 
@@ -189,7 +197,8 @@ def groups_of(summary: EyeSummary) -> list[Group]:
 @require_safe
 def field_report(request: SignedInRequest, pk: int) -> HttpResponse:
     eye = open_eye(request, pk, "field report")
-    summary = summarise_eye(eye)
+    patient = summarise(eye.patient)
+    summary = patient.by_side[eye.side]
     groups = groups_of(summary)
     # A series is named by any of its tests, so that a link survives new uploads.
     named = (group for group in groups if request.GET.get("test", "") in map(str, group.keys))
@@ -200,7 +209,9 @@ def field_report(request: SignedInRequest, pk: int) -> HttpResponse:
         "patient": eye.patient,
         "eye": eye,
         "standing": summary.standing,
-        "analysis": summary.analysis,
+        "verdict": summary.verdict,
+        "assessed": patient.assessment.eye(eye.side) if patient.assessment else None,
+        "findings": findings_about(patient, group.keys if group else ()),
         "groups": groups,
         "group": group,
         "series": series,

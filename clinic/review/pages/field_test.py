@@ -8,7 +8,7 @@ from clinic.accounts.roles import CLINICIAN, SignedInRequest, allow
 from clinic.charts.field_maps import probability_legend
 from clinic.records.access import open_exam
 from clinic.review.field_wording import INDICES, RELIABILITY, index_text, reliability_text
-from clinic.review.shown_exams import MAPS
+from clinic.review.shown_exams import CENTRAL, MAPS
 from clinic.review.summary import summarise_eye
 
 
@@ -22,12 +22,14 @@ def field_test(request: SignedInRequest, pk: int) -> HttpResponse:
         raise Http404  # it was moved while this page loaded
     place = order.index(pk)
     field = summary.fields[place]
-    sources = {"The device's maps, as printed": field.device_maps, "Arcuate's maps": field.maps}
     indices = [
         (title, index_text(field.device, name), index_text(field.ours, name))
         for name, (title, _) in INDICES.items()
     ]
-    has_levels = any("total_deviation_p" in maps for maps in sources.values())
+    ours = [(MAPS[name], svg) for name, svg in field.maps.items()]
+    ours += [(CENTRAL, field.central_map)] if field.central_map else []
+    printed = [(MAPS[name], svg) for name, svg in field.device_maps.items()]
+    has_levels = "total_deviation_p" in field.maps | field.device_maps
     context = {
         "patient": eye.patient,
         "eye": eye,
@@ -38,9 +40,7 @@ def field_test(request: SignedInRequest, pk: int) -> HttpResponse:
         "reliability": [(title, reliability_text(field.value, name)) for name, title in RELIABILITY.items()],
         "earlier": order[place - 1] if place else None,
         "later": order[place + 1] if place + 1 < len(order) else None,
-        "map_sets": [
-            (source, [(MAPS[name], svg) for name, svg in maps.items()]) for source, maps in sources.items()
-        ],
+        "map_sets": [("The device's maps, as printed", printed), ("Arcuate's maps", ours)],
         "probability_legend": probability_legend() if has_levels else [],
     }
     return render(request, "review/fields/test.html", context)

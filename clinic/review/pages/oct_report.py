@@ -7,14 +7,17 @@ from django.shortcuts import get_object_or_404, render
 from django.views.decorators.http import require_safe
 
 from clinic.accounts.roles import CLINICIAN, SignedInRequest, allow
-from clinic.analysis import model_reports, progression
+from clinic.analysis import model_reports
 from clinic.analysis.model_reports import ModelReport
 from clinic.analysis.results import Standing
 from clinic.charts.oct_trends import gcipl_figure, trend_figure
+from clinic.charts.plots import Figure
 from clinic.records.access import open_exam, open_eye
 from clinic.records.loading import values_of
 from clinic.records.models import ExamImage, Eye
+from clinic.review.findings import findings_about
 from clinic.review.scan_rows import ScanRow, scan_rows
+from clinic.review.summary import summarise
 from ml.exams import MaculaScan, RnflScan
 from ml.models.rnfl_progression import DEFAULT_DEGREES, HEATMAP_DEGREES, RnflProgression, has_full_profile
 from ml.oct import macula
@@ -22,12 +25,14 @@ from ml.oct.analysis import OctSeries, ScanSummary
 from ml.oct.sectors import NAMES
 from ml.oct.trends import Trend
 
+OCT = ("rnfl", "macula")
+
 
 @dataclass(frozen=True)
 class RegionTrend:
     name: str
     trend: Trend | None
-    figure: dict | None
+    figure: Figure | None
 
 
 @dataclass(frozen=True)
@@ -89,7 +94,7 @@ class GciplTable:
         return [self.series.rates.get(region) for region in self.series.regions]
 
     @property
-    def figure(self) -> dict | None:
+    def figure(self) -> Figure | None:
         averages = sum("g" in scan.gcipl_um for scan in self.series.scans)
         return gcipl_figure(self.series) if averages > 1 else None
 
@@ -109,7 +114,9 @@ def _rnfl_report(eye: Eye, series: OctSeries, degrees: int) -> RnflReport | None
 @require_safe
 def oct_report(request: SignedInRequest, pk: int) -> HttpResponse:
     eye = open_eye(request, pk, "OCT report")
-    standing = progression.standing(eye)
+    patient = summarise(eye.patient)
+    summary = patient.by_side[eye.side]
+    standing = summary.standing
     scans, report = standing.value.oct if standing.value else None, None
     if scans and scans.series:
         numbered = {str(number): series for number, series in enumerate(scans.series)}
@@ -122,6 +129,9 @@ def oct_report(request: SignedInRequest, pk: int) -> HttpResponse:
         "patient": eye.patient,
         "eye": eye,
         "standing": standing,
+        "findings": findings_about(
+            patient, {test.exam.pk for test in summary.tests if test.exam.kind in OCT}
+        ),
         "scans": scans,
         "report": report,
         "widths": HEATMAP_DEGREES,

@@ -9,7 +9,6 @@ from django.views.decorators.http import require_safe
 from clinic.accounts import audit
 from clinic.accounts.models import User
 from clinic.accounts.roles import CLINICIAN, TECHNICIAN, SignedInRequest, allow
-from clinic.intake import waiting
 from clinic.records import search as patient_search
 from clinic.records.models import Patient
 from clinic.review import worklist_lines
@@ -23,8 +22,7 @@ def _listed(request: SignedInRequest, ids: list[int], what: str) -> dict[str, ob
     return {
         "lines": lines,
         "today": timezone.localdate(),
-        "with_files": waiting.patients_among(ids),
-        "analysing": any(cell.state == "waiting" for line in lines for cell in line.eyes),
+        "analysing": any(line.waiting for line in lines),
     }
 
 

@@ -218,7 +218,7 @@ def test_bulk_analyses_go_together_and_a_failing_eye_fails_alone(patient_with, m
     monkeypatch.setattr(running, "RETRY_AFTER_S", 0)
     running.run_next("bulk")
     assert sorted(Result.objects.values_list("eye", flat=True)) == eyes[::2]
-    assert sorted(EyeRow.objects.exclude(version="").values_list("eye", flat=True)) == eyes[::2]
+    assert sorted(EyeRow.objects.values_list("eye", flat=True)) == eyes[::2]
     running.run_pending("bulk")
     ends = Job.objects.filter(queue="bulk").order_by("eye").values_list("status", flat=True)
     assert list(ends) == ["done", "failed", "done"]

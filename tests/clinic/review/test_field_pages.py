@@ -61,7 +61,7 @@ def test_a_collapse_is_warned_of_and_never_called_stable(eye_with, work, get):
     eye = eye_with("sudden_drop")
     work()
     text = strip_tags(get("field_report", eye.pk))
-    assert "Sudden drop." in text and "of 6 methods show worsening" in text
+    assert "Sudden drop in the field" in text and "of 6 methods show worsening" in text
     assert "stable" not in text.lower()
 
 

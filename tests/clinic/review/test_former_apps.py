@@ -26,6 +26,9 @@ def test_an_upgrade_keeps_their_rows_and_its_backup_suits_the_old_release(
     old["diagnosis.heatmaprating"].create(exam=exam, by=user, version="1", agreement="partial")
     old["screening.dayscore"].create(eye=exam.eye, revision=1, date=dt.date(2020, 1, 1), score=93)
 
+    old["review.decision"].update(verdict="progressing", judged="suspect")
+    signed_page = bytes(old["review.signoff"].get().page)
+
     try:
         upgrade.prepare()
     finally:
@@ -35,6 +38,10 @@ def test_an_upgrade_keeps_their_rows_and_its_backup_suits_the_old_release(
     assert models.CohortSummary.objects.get().dots.get().y == 2
     assert models.HeatmapRating.objects.get(exam=exam.pk).agreement == "partial"
     assert models.DayScore.objects.get().score == 93
+    sign_off = models.SignOff.objects.get()
+    assert bytes(sign_off.page) == signed_page
+    assert {one.wording for one in sign_off.decisions.all()} == {"Suspect (Arcuate said “progressing”)"}
+    assert not models.PatientRow.objects.get(patient=sign_off.patient).to_review
     [before] = map(backups.manifest_of, backups.listed())
     assert (before.migrations, before.columns) == (released.migrations, released.columns)
     assert before.rows["diagnosis.heatmaprating"] == 1

@@ -1,8 +1,13 @@
 import datetime as dt
+import re
 
 import pytest
+from django.conf import settings
 from playwright.sync_api import expect
 
+from clinic.records.models import Measurement
+from clinic.review.signing import sign_off
+from clinic.review.summary import summarise
 from ml.simulation.rnfl import simulate_scans, wedge
 from tests.support import serious_findings
 
@@ -22,7 +27,7 @@ def test_a_clinician_reviews_and_signs_off(page_as, patient_with, fields, work):
     def save(button):
         with page.expect_navigation():
             dialog.get_by_role("button", name=button).click()
-        expect(left).to_contain_text("being analysed")
+        expect(page.locator("main")).to_contain_text("being analysed")
         expect(page.get_by_label("Plan")).to_be_disabled()
         work("today")
         page.reload()
@@ -34,7 +39,7 @@ def test_a_clinician_reviews_and_signs_off(page_as, patient_with, fields, work):
         page.keyboard.press("Enter")
     expect(left.locator(".verdict")).to_contain_text("Progressing")
     expect(page.get_by_role("button", name="Sign off", exact=True)).to_be_in_viewport()
-    expect(left.locator(".timeline")).to_be_in_viewport()
+    expect(left.locator(".outlook-plot")).to_be_in_viewport(ratio=1)
 
     left.get_by_role("link", name="Compare two visits").click()
     expect(dialog).to_contain_text("Change in 4.5 years, dB")
@@ -58,7 +63,7 @@ def test_a_clinician_reviews_and_signs_off(page_as, patient_with, fields, work):
     left.locator(".strip").get_by_role("link", name="Leave out").first.click()
     dialog.get_by_label("Reason").fill("Learning effect")
     save("Leave it out")
-    expect(left).to_contain_text("26 mmHg")
+    expect(left.first).to_contain_text("26 mmHg")
     expect(page.get_by_label("Plan")).to_have_value("List for surgery")
     page.evaluate("document.querySelectorAll('main details').forEach((details) => (details.open = true))")
     assert serious_findings(page) == []
@@ -88,3 +93,60 @@ def test_a_clinician_reviews_and_signs_off(page_as, patient_with, fields, work):
     expect(page.locator(".lines tbody tr")).to_contain_text(["Signed off"])
     expect(page.locator(".lines a.open")).to_be_focused()
     assert page.evaluate(fits)
+
+
+@pytest.mark.browser
+def test_nothing_typed_is_lost_and_nothing_untouched_is_kept(page_as, patient_with, fields, work, person):
+    patient = patient_with(fields("healthy", count=3))
+    work("today")
+    colleague, url = person("clinician", name="Bergman"), f"/patients/{patient.key}/"
+    sign_off(patient, colleague, seen=summarise(patient).token, plan="Continue")
+    page = page_as("clinician")
+    plan, verdict, dialog = page.get_by_label("Plan"), page.locator("#id_OD"), page.get_by_role("dialog")
+
+    page.goto(url)
+    sign_off(patient, colleague, seen=summarise(patient).token, plan="Operate")
+    page.reload()
+    expect(plan).to_have_value("Operate")
+
+    plan.fill("Operate soon")
+    verdict.select_option("progressing")
+    page.get_by_label("Discharge").check()
+    page.get_by_role("link", name="Fields", exact=True).click()
+    page.get_by_role("link", name="Overview", exact=True).click()
+    expect(page.locator("#draft-notice")).to_be_visible()
+    expect(plan).to_have_value("Operate soon")
+
+    # The network fails, and then the session ends.
+    page.keyboard.press("m")
+    dialog.get_by_label("Right eye: Pressure").fill("17")
+    page.evaluate("() => { window.online = fetch; window.fetch = () => Promise.reject(new TypeError()); }")
+    page.keyboard.press("Enter")
+    expect(dialog).to_contain_text("The server did not answer")
+    page.evaluate("() => { window.fetch = online; }")
+    cookies = page.context.cookies()
+    page.context.clear_cookies(name=settings.SESSION_COOKIE_NAME)
+    with page.expect_navigation(url=re.compile("sign")):
+        dialog.get_by_role("button", name="Save").click()
+    page.context.add_cookies(cookies)
+    page.goto(url)
+    expect(dialog).to_contain_text("has not been saved yet")
+    with page.expect_navigation():
+        dialog.get_by_role("button", name="Save").click()
+    assert Measurement.objects.get().value == 17
+    work("today")
+
+    page.reload()
+    expect(page.locator("[name=models]")).not_to_have_value("")
+    expect(dialog).to_have_count(0)
+    page.keyboard.press("a")
+    with page.expect_navigation():
+        page.keyboard.press("Enter")
+    signed = patient.sign_offs.first()
+    assert (signed.plan, signed.discharged, signed.decisions.get(side="OD").judged) == (
+        "Operate soon",
+        True,
+        "progressing",
+    )
+    page.wait_for_load_state()
+    assert page.evaluate("sessionStorage.length") == 0

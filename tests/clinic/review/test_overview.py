@@ -11,9 +11,8 @@ from clinic.accounts.models import Clinic
 from clinic.intake import batches
 from clinic.records import clinical, revisions
 from clinic.review import model_opinions
-from clinic.review.opinions import Opinion, differ
+from clinic.review.opinions import Opinion, dissent
 from clinic.review.pages.compare import field_change
-from clinic.review.signing import page_of
 from clinic.review.summary import summarise
 from ml.exams import Document, Field, Printed, RnflScan
 from ml.simulation.rnfl import simulate_scans, wedge
@@ -33,7 +32,17 @@ def test_the_verdict_comes_first_and_the_eyes_in_the_clinics_order(patient_with,
     text = overview(patient).text
     assert text.index('data-eye="OD"') < text.index('data-eye="OS"')
     left = text.partition('data-eye="OS"')[2]
-    parts = ["Progressing", "Change from baseline", "timeline", "by sector", ">Tests<", "Methods and models"]
+    parts = [
+        "Progressing",
+        "Baseline",
+        "In 5 years",
+        "Change from baseline",
+        "outlook-plot",
+        "Chance of severe",
+        "timeline",
+        "by sector",
+        "Methods and models",
+    ]
     assert [left.index(part) for part in parts] == sorted(left.index(part) for part in parts)
     Clinic.objects.update_or_create(defaults={"first_eye": "OS"})
     text = overview(patient).text
@@ -48,7 +57,7 @@ def test_upper_field_loss_is_drawn_at_the_inferotemporal_disc(
     patient = patient_with(tests + scans(tests, side))
     work("today")
     [column] = (column for column in overview(patient).context["columns"] if column.summary.eye.side == side)
-    disc = ElementTree.fromstring(column.figures[-1].svg)
+    disc = ElementTree.fromstring(column.maps.further[-1].svg)
     tips = np.array(re.findall(r"L(\S+) ([^M]+)", disc.find("*[@class='rays']").get("d")), float)
     x, y = tips[np.hypot(*tips.T).argmax()]
     label = disc.find("*[@data-region='ti']/{*}text")
@@ -73,20 +82,17 @@ def test_rates_before_and_after_treatment(patient_with, fields, work, overview):
     words = "".join(ElementTree.fromstring(page.context["columns"][0].timeline).itertext())
     assert all(word in words for word in ("<i>Timolol</i>", "SLT", "target 12", "dB/y"))
     assert "<i>Timolol" not in page.text
-    assert "14 mmHg, above" in one_line(page.text)
+    assert "14 mmHg</b>, target 12" in one_line(page.text)
 
 
 def test_other_disease_qualifies_the_verdict_and_withholds_the_outlook(patient_with, fields, work, doctor):
     patient = patient_with(fields("fast"))
     work("today")
-    assert not summarise(patient).outlook.withheld
-    for side in ("OS", "OD"):
-        doctor.post(
-            reverse("review:details", args=[patient.eyes.get(side=side).pk]), {"other_disease": "Stroke"}
-        )
-        work("today")
-        assert summarise(patient).outlook.withheld
-    assert "stroke" in " ".join(summarise(patient).by_side["OD"].verdict.qualifiers).lower()
+    assert not summarise(patient).assessment.prognosis.right.outlook.withheld
+    doctor.post(reverse("review:details", args=[patient.eyes.get(side="OD").pk]), {"other_disease": "Stroke"})
+    work("today")
+    text = doctor.get(reverse("review:overview", args=[patient.key])).text
+    assert "outlook-plot" not in text and "No outlook is given" in text and "Stroke" in text
 
 
 def test_odd_records_have_a_page_and_can_be_signed(patient_with, fields, work, overview, sign, doctor):
@@ -110,8 +116,8 @@ def test_odd_records_have_a_page_and_can_be_signed(patient_with, fields, work, o
     for patient in patients:
         assert "nan" not in re.findall(r"\w+", re.sub(r"base64,[^\"]+", "", overview(patient).text))
         assert doctor.get(reverse("review:compare", args=[patient.eyes.get(side="OD").pk])).status_code == 200
-        assert sign(patient).status_code == 302
-    assert "The newest field" in overview(patients[-2]).text
+        assert sign(patient, plan="Seen").status_code == 302
+    assert "Left out" in overview(patients[-2]).text
     assert doctor.get(reverse("review:worklist"), {"view": "all"}).status_code == 200
 
 
@@ -129,14 +135,15 @@ def test_any_two_visits_can_be_compared(patient_with, fields, work, doctor):
     assert field_change(first, replace(later, stimulus="V")) is None
 
 
-def test_disagreement_is_said():
-    yes, no, unsure = (Opinion("", "", answer) for answer in (True, False, None))
-    assert (
-        differ("progressing", [yes, no, unsure])
-        and differ("progressing", [no])
-        and differ("no_change", [yes])
+def test_disagreement_is_said_by_name():
+    yes, no, unsure = (
+        Opinion(title, "", answer) for title, answer in (("A", True), ("B", False), ("C", None))
     )
-    assert not (differ("no_change", [no, unsure]) or differ("progressing", [yes]) or differ("suspect", []))
+    assert dissent("no_change", [yes, no, unsure]) == "Against the verdict, these see worsening: A."
+    assert dissent("progressing", [no, unsure]) == "None of these sees worsening by itself: B."
+    assert not (
+        dissent("no_change", [no, unsure]) or dissent("progressing", [yes, no]) or dissent("suspect", [])
+    )
 
 
 def test_waiting_files_and_flags_show_and_change_what_is_signed(patient_with, fields, work, overview, sign):
@@ -174,15 +181,9 @@ def damaged(eye, analysis):
     raise ValueError
 
 
-def test_models_are_one_level_down(patient_with, fields, work, doctor, sign, monkeypatch):
+def test_models_are_one_level_down(patient_with, fields, work, doctor, monkeypatch):
     monkeypatch.setattr(model_opinions, "SOURCES", [contrary, damaged])
     patient = patient_with(fields("fast"))
     work("today")
-    sign(patient)
-    for text in (
-        doctor.get(reverse("review:models", args=[patient.key])).text,
-        page_of(patient.sign_offs.get()),
-    ):
-        assert all(
-            part in text for part in ("Classifiers: no worsening seen.", "&lt;none", "could not be read")
-        )
+    text = doctor.get(reverse("review:models", args=[patient.key])).text
+    assert all(part in text for part in ("by itself: Classifiers.", "&lt;none", "could not be read"))

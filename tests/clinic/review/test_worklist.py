@@ -1,45 +1,24 @@
 import datetime as dt
-from dataclasses import replace
+import re
 
 import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from django.urls import reverse
+from django.utils.html import strip_tags
 
-from clinic import wiring
+from clinic.assessment import stored
+from clinic.assessment.assessing import assess_now
 from clinic.jobs.models import Job
-from clinic.records import baselines, merging, revisions
-from clinic.review import risk
-from clinic.review.models import EyeRow
+from clinic.records import baselines, clinical, merging, revisions
+from tests import hazards
+from tests.support import one_line
 
 TODAY = dt.date.today()
 
 
 def names(lines):
     return [line.patient.family_name for line in lines]
-
-
-def eye(state="no_change", md=-2.0, rate=0.0, age=65, **more):
-    return EyeRow(
-        analysable=True, state=state, md_db=md, rate=rate, rate_margin=0.3, rate_unit="dB", age=age, **more
-    )
-
-
-def test_risk_follows_the_sight_of_both_eyes():
-    fast = {"state": "progressing", "md": -8, "rate": -1.2}
-    order = [
-        (eye(alert="sudden_drop"), eye()),
-        (eye(**fast), eye(md=-26)),
-        (eye(**fast), eye()),
-        (eye(**fast, age=88), eye(age=88)),
-        (eye("suspect", rate=-0.3), eye()),
-        (eye("too_early"), eye()),
-        (eye(), eye()),
-    ]
-    risks = [risk.risk(pair) for pair in order]
-    assert risks == sorted(set(risks), reverse=True)
-    assert risks == [risk.risk(pair[::-1]) for pair in order]
-    assert risk.risk([eye(**fast), EyeRow()]) > risk.risk([eye(**fast), eye()])
 
 
 def test_patients_are_ranked_with_a_reason_a_greyscale_and_a_sparkline(patient_with, fields, work, listed):
@@ -49,12 +28,12 @@ def test_patients_are_ranked_with_a_reason_a_greyscale_and_a_sparkline(patient_w
     work("today")
     lines = listed()
     assert names(lines) == ["Drop", "Fast", "Well"]
-    assert lines[0].urgent
-    assert lines[1].reason.startswith("Left eye: progressing")
-    right, left = lines[1].eyes
-    assert (right.side, left.side, left.state) == ("OD", "OS", "progressing")
-    assert bytes(left.row.greyscale).startswith(b"\x89PNG")
-    assert len(left.row.sparkline.split()) == 10
+    assert [line.assessment.attention for line in lines[:2]] == ["urgent", "review"]
+    assert (lines[1].findings[0].eyes, lines[1].findings[0].code) == ("Left eye", "progressing")
+    (right, *_), (left, assessed, row) = lines[1].eyes
+    assert (right, left, assessed.state) == ("OD", "OS", "progressing")
+    assert bytes(row.greyscale).startswith(b"\x89PNG")
+    assert len(row.sparkline.split()) == 10
     assert "Fast" in names(listed("progressing"))
     assert "Well" not in names(listed("progressing"))
 
@@ -66,23 +45,39 @@ def test_a_stale_eye_never_shows_its_old_verdict(
     patient = patient_with(fields("fast"))
     work("today")
     if cause == "method":
-        monkeypatch.setitem(
-            wiring.RESULTS, "progression", replace(wiring.RESULTS["progression"], version=lambda: "x")
-        )
+        monkeypatch.setattr(stored, "VERSION", "x")
     else:
         revisions.changed([patient.eyes.get(side="OD").pk])
     if cause == "failure":
         Job.objects.filter(status="queued").update(status="failed", message="Out of memory.")
+        assess_now([patient.pk])
     page = doctor.get(reverse("review:worklist"))
-    assert ("Analysis failed" if cause == "failure" else "Being analysed") in page.text
-    assert "progressing" not in page.text.partition("<tbody>")[2].lower()
-    assert "dB" not in page.text
+    table = page.text.partition("<tbody>")[2]
+    assert ("Not analysed" if cause == "failure" else "Being analysed") in table
+    assert "progressing" not in table.lower() and "dB/y" not in table
     counts = {name: count for name, _, count in page.context["views"]}
     assert (counts["progressing"], counts["unanalysed"]) == (0, 1)
     text = overview(patient).text
-    assert "badge large" not in text
-    assert "No outlook until" in text
+    assert "badge large" not in text and "outlook-plot" not in text
     assert ("Out of memory." if cause == "failure" else "being analysed") in text
+
+
+def test_a_line_names_the_series_of_each_number(patient_with, work, doctor):
+    central = hazards.fields("fast", dates=hazards.DATES[4:], pattern="10-2")
+    patient_with([*central, hazards.typed_in(-18.0)])
+    work("today")
+    words = one_line(strip_tags(doctor.get(reverse("review:worklist")).text))
+    assert re.search(r"MD −18.0 typed in on 24-2 SITA · −\S+ dB/y on 10-2 SITA", words)
+
+
+def test_pressure_alone_lists_a_patient(patient_with, work, listed):
+    patient = patient_with()
+    eye = patient.eyes.get(side="OS")
+    clinical.add_measurements(eye, TODAY, {"pressure": 44}, None)
+    work("today")
+    assert [line.assessment.attention for line in listed("above_target")] == ["urgent"]
+    clinical.remove(eye.measurements.get(), None)
+    assert not listed()
 
 
 def test_views(patient_with, fields, work, listed, sign, add, doctor, person):
@@ -119,13 +114,12 @@ def test_the_earlier_rate_ranks_an_eye_after_a_new_baseline(patient_with, fields
     patient = patient_with(fields("fast"), family_name="Fast")
     patient_with(fields("fast", count=2), family_name="Few")
     work("today")
-    before = listed()[0].row.risk
     baselines.start(patient.eyes.get(side="OD"), TODAY - dt.timedelta(150), "Operation", None)
     work("today")
     line = listed()[0]
-    assert (line.patient, line.eyes[0].state) == (patient, "too_early")
-    assert "before the new baseline" in line.reason
-    assert line.row.risk == pytest.approx(before, rel=0.2)
+    _, assessed, row = line.eyes[0]
+    assert (line.patient, assessed.state, row.rate_is_earlier) == (patient, "too_early", True)
+    assert line.findings[0].code == "worsened_before_baseline"
 
 
 def test_next_and_previous_keep_the_order_that_was_shown(patient_with, fields, work, listed, overview, sign):

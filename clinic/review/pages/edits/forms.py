@@ -10,7 +10,7 @@ from clinic.accounts.models import User
 from clinic.readers import acuity, cells, clinical_cells
 from clinic.records.date_field import DayField
 from clinic.records.models import Eye, Measurement, Patient, Treatment
-from clinic.review.risk import EYES as SIDES
+from ml.assessment.results import EYE_NAMES
 from ml.exams import ANALYSED_KINDS
 
 TREATMENTS = {
@@ -95,7 +95,7 @@ class MeasurementsForm(Form):
         self.labels = dict(Measurement.Kind.choices) | {"acuity": "Acuity (6/9, 20/30, CF, or logMAR)"}
         for kind, label in self.labels.items():
             for side in sides:
-                attrs = {"aria-label": f"{SIDES[side]}: {label}", "autocomplete": "off", "size": 8}
+                attrs = {"aria-label": f"{EYE_NAMES[side]}: {label}", "autocomplete": "off", "size": 8}
                 self.fields[f"{side}_{kind}"] = MeasurementField(kind, widget=forms.TextInput(attrs))
         self.fields[f"{sides[0]}_pressure"].widget.attrs["autofocus"] = True
 
@@ -107,7 +107,7 @@ class MeasurementsForm(Form):
 
     @property
     def headings(self) -> list[str]:
-        return [f"{SIDES[side]} ({side})" for side in self.sides]
+        return [f"{EYE_NAMES[side]} ({side})" for side in self.sides]
 
     def values(self, side: str) -> dict[str, float]:
         found = {kind: self.cleaned_data.get(f"{side}_{kind}") for kind in self.labels}
@@ -128,7 +128,7 @@ class TreatmentForm(Form):
 
     def __init__(self, patient: Patient, sides: list[str], *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        choices = [*((side, SIDES[side]) for side in sides), ("OD OS", "Both eyes")]
+        choices = [*((side, EYE_NAMES[side]) for side in sides), ("OD OS", "Both eyes")]
         self.fields["eyes"] = forms.ChoiceField(label="Eye", choices=choices, widget=forms.RadioSelect)
         self.not_before(patient.birth_date)
 

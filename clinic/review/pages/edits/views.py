@@ -18,6 +18,7 @@ from clinic.records.editing import Conflict
 from clinic.records.models import Baseline, Eye, Measurement, Patient, Treatment
 from clinic.records.tags import day
 from clinic.review.pages.edits import forms
+from ml.assessment.results import EYE_NAMES
 
 REMOVABLE: dict[str, Any] = {"measurement": Measurement, "treatment": Treatment, "baseline": Baseline}
 
@@ -32,7 +33,7 @@ def _day(date: dt.date) -> str:
 
 def _sides(request: SignedInRequest) -> list[str]:
     """The eyes in the order of the overview behind the form."""
-    return sorted(forms.SIDES, key=lambda side: side != request.clinic.first_eye)
+    return sorted(EYE_NAMES, key=lambda side: side != request.clinic.first_eye)
 
 
 def _dialog(
@@ -57,7 +58,8 @@ def _dialog(
             form.add_error(None, f"{conflict} Nothing was saved. Close this to see the record as it is now.")
             status = 409
         else:
-            return redirect(back)
+            # A script cannot tell one redirect from another, and an ended session redirects too.
+            return HttpResponse(status=204) if "X-Dialog" in request.headers else redirect(back)
     context = {"title": title, "text": text, "button": button, "back": back}
     return render(request, template, context | {"patient": patient, "eye": eye, "form": form}, status=status)
 

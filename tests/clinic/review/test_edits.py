@@ -1,14 +1,12 @@
 import datetime as dt
-from dataclasses import replace
 
 import pytest
 from auditlog.models import LogEntry
 from django.urls import reverse
 
-from clinic import wiring
 from clinic.records.models import Measurement, Patient, Treatment
-from clinic.review.signing import page_of
 from clinic.review.summary import summarise
+from tests.support import one_line
 
 TODAY = dt.date.today()
 
@@ -71,7 +69,7 @@ def test_an_operation_prompts_for_baselines(patient, eye, post, right, overview)
     assert post("baseline", eye.pk, date=day + dt.timedelta(1), reason="Operation").status_code == 302
     assert post("baseline", eye.pk, date=day + dt.timedelta(1), reason="Again").status_code == 409
     assert (right().verdict.visits, right().undecided_operations) == (2, [])
-    assert "Before the new baseline" in overview(patient).text
+    assert "Before the baseline" in one_line(overview(patient).text)
 
     post("remove", "baseline", eye.baselines.get().pk)
     assert right().verdict.state == "too_early"
@@ -118,72 +116,6 @@ def test_two_people_never_overwrite_each_other(patient, eye, post, person, docto
     assert post("clinician", patient.key, clinician=doctor.user.pk).status_code == 302
     assert post("clinician", patient.key, clinician=person("clinician", name="b").pk).status_code == 409
     assert Patient.objects.get().clinician == doctor.user
-
-
-def test_a_sign_off_keeps_what_was_seen(patient, sign, overview, add, fields, work, doctor, monkeypatch):
-    seen = overview(patient).context["columns"][0]
-    assert sign(patient, plan="Continue <b>drops</b>").status_code == 302
-    assert summarise(patient).signed
-    kept = page_of(sign_off := patient.sign_offs.get())
-    assert all(part in kept for part in (seen.timeline, seen.figures[0].svg, "No change", ".eye-column"))
-    assert "csrf" not in kept
-
-    add(patient, fields("advanced", count=1, ago=0))
-    work("today")
-    assert "Reopened" in overview(patient).text
-    monkeypatch.setitem(
-        wiring.RESULTS, "progression", replace(wiring.RESULTS["progression"], version=lambda: "x")
-    )
-    text = doctor.get(reverse("review:signed", args=[patient.key, sign_off.pk])).text
-    assert kept in text
-    assert "Continue &lt;b&gt;drops" in text
-
-
-def test_a_sign_off_is_refused_if_the_record_changed(patient, sign, overview, post, work):
-    seen = overview(patient).context["summary"].token
-    post("measurements", patient.key, date=TODAY, OD_pressure="31")
-    assert sign(patient, OD="no_change", plan="x").status_code == 409  # while the analysis runs
-    work("today")
-    refused = sign(patient, seen=seen, plan="See in a year")
-    assert (refused.status_code, "31 mmHg" in refused.text, "See in a year" in refused.text) == (
-        409,
-        True,
-        True,
-    )
-    assert not patient.sign_offs.exists()
-
-    seen = refused.context["form"]["seen"].value()
-    assert [sign(patient, seen=seen).status_code for _ in range(2)] == [302, 409]
-
-
-def test_disagreeing_needs_a_reason_and_counts_in_the_worklist(patient, sign, listed):
-    before = listed()[0].row.risk
-    for answers in ({"OD": ""}, {"OD": "progressing"}, {"recall": "2001-01-01"}):
-        assert "Not signed off." in sign(patient, **answers).text
-    sign(patient, OD="progressing", plan="Disc haemorrhage")
-    [line] = listed("progressing")
-    assert (line.reason, line.row.risk > before) == ("Right eye: judged “progressing” at sign-off", True)
-
-
-def test_a_graver_verdict_reopens_the_patient(patient_with, fields, work, sign, listed, post):
-    patient = patient_with(fields("fast"))
-    eye = patient.eyes.get(side="OD")
-    post("baseline", eye.pk, date=TODAY, reason="In error")
-    work("today")
-    sign(patient)
-    assert not listed("open")
-    post("remove", "baseline", eye.baselines.get().pk)
-    work("today")
-    assert len(listed("open")) == len(listed("new")) == 1
-
-
-def test_signing_again_starts_from_the_last_plan(patient, sign, overview, add, fields):
-    recall = TODAY + dt.timedelta(90)
-    sign(patient, plan="Add timolol", recall=recall)
-    form = overview(patient).context["form"]
-    assert (form["plan"].value(), form["recall"].value()) == ("Add timolol", recall)
-    add(patient, fields(count=1, ago=0))
-    assert not overview(patient).context["form"]["plan"].value()
 
 
 def test_a_treatment_gets_the_kind_of_its_name(patient, eye, post):

@@ -1,0 +1,1 @@
+"""A patient's overview, its sign-off, and the pages that were signed."""
