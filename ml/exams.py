@@ -33,6 +33,7 @@ class Exam:
     age: float | None = None  # years on the day: stated by the file, or worked out from a birth date
     instrument: str = ""
     transcribed: bool = False  # typed in by a person from a document
+    from_picture: bool = False  # its numbers were recognised on a picture of a report
     key: int | None = None  # the caller's name for this exam, echoed in results
     excluded: str = ""  # a clinician's reason for leaving it out
 
@@ -90,11 +91,14 @@ class RnflScan(Exam):
     profile_um: np.ndarray | None = (
         None  # evenly spaced from temporal through superior; NaN where unsegmented
     )
+    profile_derived: bool = False  # worked out from the colours of a report's thickness map
     sectors_um: dict[str, float] = field(default_factory=dict)  # "g" and SECTORS
     quadrants_um: dict[str, float] = field(default_factory=dict)  # "t", "s", "n", "i"
     clock_hours_um: np.ndarray | None = None  # 12, the first centred on temporal, then through superior
     rim_width_um: dict[str, float] = field(default_factory=dict)  # BMO-MRW: "g" and SECTORS
     disc: dict[str, float] = field(default_factory=dict)  # "bmo_area_mm2", "rim_area_mm2", "vertical_cdr"...
+    # The device's own, by "g", sector, quadrant ("qs"), clock hour ("h0" to "h11") or key of `disc`.
+    colours: dict[str, str] = field(default_factory=dict)  # "white", "green", "yellow", "red" or "grey"
     axial_length_mm: float | None = None
     refraction_d: float | None = None
     quality: float | None = None  # on the device's own scale
@@ -111,6 +115,7 @@ class MaculaScan(Exam):
 
     device: str = ""
     gcipl_um: dict[str, float] = field(default_factory=dict)  # "g", "min", "ts", "s", "ns", "ni", "i", "ti"
+    colours: dict[str, str] = field(default_factory=dict)  # the device's own, by key of `gcipl_um`
     # By layer ("RNFL", "GCL+", "GCL++"): (10, 10), [row - 1, column - 1] of Topcon's cell names.
     grids_um: dict[str, np.ndarray] = field(default_factory=dict)
     quality: float | None = None

@@ -10,7 +10,7 @@ from clinic.accounts.models import User
 from clinic.intake import batches, erased, names
 from clinic.intake.erasure import Erasure
 from clinic.intake.matching import DETAILS, Register
-from clinic.intake.models import Subject, Upload
+from clinic.intake.models import Draft, Subject, Upload
 from clinic.intake.traces import Traces
 from clinic.jobs import queueing
 from clinic.jobs.models import Job
@@ -51,6 +51,8 @@ def _undecided(subject: Subject) -> list[Subject]:
 
 
 def _settle(subjects: list[Subject], patient: Patient, by: User | None, *, made: bool = False) -> None:
+    if Draft.objects.filter(subject__in=subjects).exists():
+        raise Cannot("This page's values must be confirmed together with its patient.")
     born = patient.birth_date
     if born and any(date < str(born) for subject in subjects for date, _, _ in subject.preview):
         raise Cannot("These tests are from before that patient was born.")

@@ -61,6 +61,8 @@ def _search(original: Original, person: Traces) -> Share:
             contents, readable = detect.read(data, date_order=order), True
             for item in contents.items:
                 (share.mine if person.fits(item.identity) else share.others).add(item.row or WHOLE)
+            for report in contents.unconfirmed:
+                (share.mine if person.fits(report.identity) else share.others).add(report.row or WHOLE)
     for line, text in _lines(data):
         if line not in share.others and person.mentioned_in(text, loosely=not readable):
             share.mine.add(line)

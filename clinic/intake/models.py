@@ -128,6 +128,14 @@ class Subject(models.Model):
         return Identity(patient_id=self.stated_id, **{name: getattr(self, name) for name in names})
 
 
+class Draft(models.Model):
+    """What was read from a report's page, while its subject waits for a person to confirm it."""
+
+    subject = models.OneToOneField(Subject, models.CASCADE, primary_key=True, related_name="draft")
+    report = models.BinaryField()  # a `printouts.report.Report`, in `ml.codec`
+    jpeg = models.BinaryField()  # the page, upright and level
+
+
 class Layout(models.Model):
     """Where the maps are on one kind of report."""
 

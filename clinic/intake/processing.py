@@ -15,7 +15,7 @@ from django.core.files.storage import default_storage
 from django.db import transaction
 from django.db.models import Count, Q, QuerySet, Sum
 
-from clinic.intake import batches, claims, patient_lists, placing, undoing
+from clinic.intake import batches, claims, confirming, patient_lists, placing, undoing
 from clinic.intake.batches import plain
 from clinic.intake.claims import Claim
 from clinic.intake.models import PLACED, Batch, Subject, Upload
@@ -109,6 +109,14 @@ def _note_problems(upload: Upload, problems: list[Problem]) -> list[Subject]:
     ]
 
 
+def _read_reports(upload: Upload, contents: Contents) -> Found:
+    """A file with pages that were not filed by themselves is also a document, if it says whose it is."""
+    confirming.hold(upload, contents.unconfirmed)
+    documents = _document(upload, contents.loose) if contents.loose else []
+    found = claims.claims_in(upload, [*contents.readings, *documents], contents.richness, table=False)
+    return found, _note_problems(upload, contents.problems)
+
+
 def _read_loose(upload: Upload, contents: Contents, loose: Loose) -> Found:
     if upload.subjects.filter(key=PLACED).exists():
         return [], []
@@ -134,6 +142,8 @@ def _read_contents(upload: Upload, data: bytes) -> Found:
             return claims.claims_of_list(upload, listed[0]), _note_problems(upload, listed[1])
         raise
     upload.format, upload.message = contents.format, plain(" ".join(contents.warnings), 2000)
+    if contents.unconfirmed or (contents.readings and contents.loose):
+        return _read_reports(upload, contents)
     if not contents.readings and contents.loose:
         return _read_loose(upload, contents, contents.loose)
     table = contents.readings[0].row is not None and not any(

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from clinic.intake.models import Subject, Upload
 from clinic.intake.traces import Traces
-from clinic.readers import detect
+from clinic.readers import detect, pictures, signatures
 from clinic.readers.contents import Refused
 from clinic.readers.redact import redact
 from clinic.records import originals
@@ -24,7 +24,10 @@ class Share:
 def _rows_in(upload: Upload) -> set[int]:
     """Halfway through an import, only the file itself knows the rows that are still to come."""
     try:
-        contents = detect.read(originals.read(upload.file), date_order="dmy")  # any order gives the rows
+        data = originals.read(upload.file)
+        if pages := pictures.page_count(data):  # recognising them is a worker's job
+            return set(range(1, pages + 1)) if pages > 1 and not signatures.is_dicom(data) else set()
+        contents = detect.read(data, date_order="dmy")  # any order gives the rows
     except Refused:
         return set()
     return {item.row for item in contents.items if item.row}

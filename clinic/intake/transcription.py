@@ -10,6 +10,8 @@ from clinic.accounts.forms import Plain
 from clinic.intake.forms import EARLIEST_TEST, SIDES, NumberField
 from clinic.readers import cells, oct_quality, perimetry
 from clinic.readers.cells import BadValue
+from clinic.readers.printouts import fields
+from clinic.readers.printouts.scans import GCIPL, QUADRANTS
 from clinic.records.date_field import DayField
 from clinic.records.models import Patient
 from ml import exams
@@ -19,22 +21,13 @@ from ml.oct.sectors import scan_means
 # Our normal values differ from the perimeter's by up to about this much; more is a slip in typing.
 MD_WITHIN_DB, PSD_WITHIN_DB, AND_SHARE = 1.5, 1.0, 0.1
 MEAN_WITHIN_UM = 3
-STRATEGIES = ("SITA Standard", "SITA Fast", "SITA Faster", "Full Threshold", "FastPac")
-HEMIFIELD = (
-    "within normal limits",
-    "borderline",
-    "outside normal limits",
-    "general reduction of sensitivity",
-    "abnormally high sensitivity",
-)
+STRATEGIES = tuple(name for name in fields.STRATEGIES if "SWAP" not in name)
 CIRCLES = {
     "Cirrus": ("Cirrus", 3.46),
     "Spectralis, 12° circle": ("Spectralis", 3.45),
     "Spectralis, 3.5 mm circle": ("Spectralis", 3.5),
     "Topcon": ("Topcon", 3.4),
 }
-QUADRANTS = ("t", "s", "n", "i")
-GCIPL = ("ts", "s", "ns", "ni", "i", "ti")
 
 
 def _choices(*texts: str) -> list[tuple[str, str]]:
@@ -107,7 +100,7 @@ class FieldForm(_TestForm):
     md = NumberField("MD (dB)", -40, 10, required=True)
     psd = NumberField("PSD (dB)", 0, 25)
     vfi = NumberField("VFI (%)", 0, 100)
-    ght = forms.ChoiceField(label="Hemifield test", required=False, choices=_choices("", *HEMIFIELD))
+    ght = forms.ChoiceField(label="Hemifield test", required=False, choices=_choices("", *fields.HEMIFIELD))
     fixation_losses = RateField("Fixation losses")
     false_positives = RateField("False positives")
     false_negatives = RateField("False negatives")
@@ -119,14 +112,36 @@ class FieldForm(_TestForm):
         help_text="A line for each printed row, left to right, with spaces between. Type <0 as printed.",
     )
 
+    @staticmethod
+    def as_typed(field: exams.Field) -> dict[str, Any]:
+        """The form's values for a field that was typed in before."""
+        device, rows = field.device or exams.Printed(), []
+        for y in dict.fromkeys(field.xy[:, 1].tolist()):
+            row = [
+                "-" if np.isnan(db) else "<0" if db < 0 else f"{db:g}" for db in field.db[field.xy[:, 1] == y]
+            ]
+            rows.append(" ".join(reversed(row) if field.eye == "OS" else row))
+        rates = {
+            name: getattr(field, name) for name in ("fixation_losses", "false_positives", "false_negatives")
+        }
+        return {
+            **{
+                name: getattr(field, name)
+                for name in ("eye", "date", "age", "pattern", "strategy", "stimulus")
+            },
+            **{name: getattr(device, name) for name in ("md", "psd", "vfi", "ght")},
+            **{name: f"{100 * rate:.4g}%" for name, rate in rates.items() if rate is not None},
+            "thresholds": "\n".join(rows),
+        }
+
     def build(self, said: dict[str, Any], visit: dict[str, Any]) -> list[exams.Exam]:
         from ml.fields.analysis import analyse_field
 
         pattern, typed = said["pattern"], said["thresholds"]
-        if said["vfi"] is not None and abs(said["vfi"] - (100 + 3 * min(said["md"], 0))) > 35:
-            raise forms.ValidationError(
-                "The VFI and the MD cannot both be right. Check them and the MD's sign."
-            )
+        if found := fields.impossible_indices(
+            *(said[name] for name in ("md", "psd", "vfi", "false_positives"))
+        ):
+            raise forms.ValidationError(found["md"])
         field = exams.Field(
             **visit,
             **{name: said[name] for name in self.fields if name.startswith(("false", "fixation", "st"))},
@@ -167,6 +182,25 @@ class ScanForm(_TestForm):
             for part in parts:
                 label = {"g": "Average", "min": "Minimum"}.get(part, part.upper())
                 self.fields[f"{group}_{part}"] = NumberField(label, 0, 200 if group == "gcipl" else 300)
+
+    @staticmethod
+    def as_typed(scan: exams.RnflScan | exams.MaculaScan) -> dict[str, Any]:
+        """The form's values for a scan that was typed in before."""
+        if isinstance(scan, exams.MaculaScan):
+            groups, circle = {"gcipl": scan.gcipl_um}, None
+        else:
+            groups, circle = (
+                {"rnfl": scan.sectors_um, "sector": scan.sectors_um, "quadrant": scan.quadrants_um},
+                scan.circle_mm,
+            )
+        device = next(
+            name for name, (own, mm) in CIRCLES.items() if own == scan.device and circle in (None, mm)
+        )
+        return {
+            **{name: getattr(scan, name) for name in ("eye", "date", "age", "quality")},
+            **{f"{group}_{part}": f"{um:g}" for group, parts in groups.items() for part, um in parts.items()},
+            "device": device,
+        }
 
     def groups(self) -> list[tuple[str, list[forms.BoundField]]]:
         own = [(title, [self[f"{g}_{part}"] for part in parts]) for g, (title, parts) in self.GROUPS.items()]

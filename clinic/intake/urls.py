@@ -1,6 +1,6 @@
 from django.urls import path
 
-from clinic.intake.views import documents, patients, queue, uploads
+from clinic.intake.views import confirm, documents, patients, queue, uploads
 
 app_name = "intake"
 urlpatterns = [
@@ -14,6 +14,8 @@ urlpatterns = [
     path("files/<int:pk>/pages/<int:number>/", documents.loose_page, name="loose_page"),
     path("waiting/", queue.queue, name="queue"),
     path("waiting/<int:pk>/", queue.decide, name="decide"),
+    path("waiting/<int:pk>/confirm/", confirm.confirm, name="confirm"),
+    path("waiting/<int:pk>/page/", confirm.picture, name="confirm_picture"),
     path("patients/", patients.patient_list, name="patients"),
     path("patients/<uuid:key>/files/", patients.record, name="record"),
     path("patients/<uuid:key>/details/", patients.correct_details, name="details"),
@@ -21,6 +23,7 @@ urlpatterns = [
     path("corrections/<int:pk>/reverse/", patients.reverse_correction, name="reverse"),
     path("exams/<int:pk>/correct/", patients.correct, name="correct"),
     path("exams/<int:pk>/original/", documents.original, name="original"),
+    path("exams/<int:pk>/printout/", documents.printout, name="printout"),
     path("exams/<int:pk>/document/", documents.document, name="document"),
     path("exams/<int:pk>/document/<int:number>/", documents.page, name="page"),
     path("exams/<int:pk>/transcribe/<slug:what>/", documents.transcribe, name="transcribe"),

@@ -3,9 +3,12 @@
 import datetime as dt
 from dataclasses import dataclass, field
 from enum import IntEnum
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from ml.exams import Exam, PictureKind, Side
+
+if TYPE_CHECKING:
+    from clinic.readers.printouts.report import Report
 
 DateOrder = Literal["dmy", "mdy"]
 
@@ -102,6 +105,7 @@ class Contents:
     problems: list[Problem] = field(default_factory=list)
     loose: Loose | None = None
     warnings: list[str] = field(default_factory=list)  # what the tests that were read lack
+    unconfirmed: list["Report"] = field(default_factory=list)  # pages whose values a person must confirm
 
     @property
     def items(self) -> list[Reading | Note]:

@@ -59,7 +59,7 @@ def _contents(data: bytes, date_order: DateOrder | None) -> Contents:
         from clinic.readers import pictures
 
         with named_errors("picture"):
-            return pictures.read(data)
+            return pictures.read(data, date_order)
     if data.startswith(b"HSF-OCT"):
         from clinic.readers import spectralis_vol
 
@@ -100,6 +100,6 @@ def read(data: bytes, *, date_order: DateOrder | None = None) -> Contents:
     if not data or data.isspace():
         raise Refused("The file is empty.")
     contents = _contents(data, date_order)
-    if not contents.readings and not contents.loose:
+    if not (contents.readings or contents.loose or contents.unconfirmed):
         raise _nothing_usable(contents.problems)
     return replace(contents, warnings=[*contents.warnings, *omissions.warnings_on(contents)])

@@ -1,6 +1,7 @@
 """Each kind of DICOM object to its reader."""
 
 from contextlib import suppress
+from dataclasses import replace
 
 from pydicom.dataset import Dataset
 
@@ -35,7 +36,7 @@ def _report(dataset: Dataset, date_order: DateOrder | None) -> Contents:
     unread = not contents.readings and contents.loose and contents.loose.identity == header.identity
     if unread and zeiss_tags.has_indices(dataset):
         with suppress(BadValue):  # it stays a document, whose page a person can read
-            return zeiss_tags.read(dataset, contents.format)
+            return replace(zeiss_tags.read(dataset, contents.format), unconfirmed=contents.unconfirmed)
     return contents
 
 
@@ -79,7 +80,11 @@ def _contents(dataset: Dataset, date_order: DateOrder | None) -> Contents:
             colour = not text(dataset, "PhotometricInterpretation").startswith("MONO")
             return loose("dicom-photograph", "Photograph", shows="disc_photo" if colour else None)
         if text(dataset, "Modality") in ("OPV", "OP", "OPM", "OPT", "OT", "SC", "XC", "DOC"):
-            return loose("dicom-picture", "Picture")
+            from clinic.readers.printouts import files, sources
+
+            frames = range(1, int(dataset.get("NumberOfFrames") or 1) + 1)
+            pages = (sources.of_picture(dicom_image(dataset, n - 1).convert("RGB"), n, None) for n in frames)
+            return files.with_reports(loose("dicom-picture", "Picture"), pages, date_order, (who, eye, day))
     elif "ContentSequence" in dataset:
         advice = "Structured reports are not read. Export the device's XML or CSV, or type its values in."
         return loose("dicom-structured-report", "Structured report", advice)

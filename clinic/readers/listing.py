@@ -1,17 +1,21 @@
 """What the readers see, as plain values for `read_export`."""
 
+import datetime as dt
 import math
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from clinic.readers import archives, detect, limits
 from clinic.readers.contents import Contents, DateOrder, Identity, Loose, Refused
 from clinic.readers.perimetry import LEVELS, as_seen
-from ml.exams import Exam, Field, MaculaScan, Printed, RnflScan
+from ml.exams import Exam, Field, MaculaScan, Picture, Printed, RnflScan
 from ml.fields.doubts import looks_like_other_eye
+
+if TYPE_CHECKING:
+    from clinic.readers.printouts.report import Report
 
 
 def _plain(value: Any) -> Any:
@@ -79,6 +83,7 @@ def _measurements(exam: Exam) -> dict[str, Any]:
             "profile_um",
         )
     verdict = {"usable": False, "reason": exam.unusable} if exam.unusable else {"usable": True}
+    names += tuple(name for name in ("colours", "profile_derived") if getattr(exam, name, None))
     return _attributes(exam, "device", "quality") | verdict | _attributes(exam, *names)
 
 
@@ -94,16 +99,43 @@ def _loose(loose: Loose) -> dict[str, Any]:
     )
 
 
+def _entry(who: Identity, exam: Exam) -> dict[str, Any]:
+    return (
+        {"kind": exam.kind}
+        | _who(who)
+        | _attributes(exam, "eye", "date", "time", "age", "instrument")
+        | ({"from_picture": True} if exam.from_picture else {})
+        | _measurements(exam)
+    )
+
+
+def _entries(exams: Iterable[tuple[Identity, Exam]]) -> list[dict[str, Any]]:
+    """The maps cut from a report are named in the entry of the scan that they follow."""
+    entries: list[dict[str, Any]] = []
+    for who, exam in exams:
+        if isinstance(exam, Picture) and exam.from_picture:
+            entries[-1].setdefault("maps", []).append(exam.shows)
+        else:
+            entries.append(_entry(who, exam))
+    return entries
+
+
+def _unconfirmed(report: "Report") -> Iterator[dict[str, Any]]:
+    """The best reading of each test, with what a person would be asked to look at."""
+    from clinic.readers.printouts import checks
+
+    for part in report.parts:
+        texts = part.texts
+        [entry] = _entries((report.identity, exam) for exam in checks.exams(part, texts, dt.date.min))
+        stated = {name: texts[name] or None for name in ("eye", "date")}
+        yield entry | stated | {"page": report.page, "needs_confirmation": True, "doubts": part.doubts}
+
+
 def describe(contents: Contents) -> list[dict[str, Any]]:
     """An entry for each exam, ready for JSON. Points are as printed, in rows from the top left."""
-    entries = [
-        {"kind": reading.exam.kind}
-        | _who(reading.identity)
-        | _attributes(reading.exam, "eye", "date", "time", "age", "instrument")
-        | _measurements(reading.exam)
-        for reading in contents.readings
-    ]
-    entries += [_loose(contents.loose)] if contents.loose else []
+    entries = _entries((reading.identity, reading.exam) for reading in contents.readings)
+    entries += [entry for report in contents.unconfirmed for entry in _unconfirmed(report)]
+    entries = entries or ([_loose(contents.loose)] if contents.loose else [])
     return [_plain(entry | {"format": contents.format}) for entry in entries]
 
 

@@ -36,7 +36,7 @@ def _lacking(exam: Exam) -> Iterator[str]:
     if isinstance(exam, RnflScan) and not exam.rim_width_um and not exam.unusable:
         if exam.circle_mm is None:
             yield "circle diameter, so such scans form a series of their own"
-        if "g" not in exam.sectors_um:
+        if "g" not in exam.sectors_um and not exam.from_picture:  # a Hood report prints none
             yield "mean thickness"
         if exam.device == "Spectralis" and len(exam.sectors_um) < 7:
             yield "full set of six sectors"

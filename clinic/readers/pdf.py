@@ -21,6 +21,7 @@ from clinic.readers.contents import (
     Richness,
 )
 from clinic.readers.pdf_page import Box, Page
+from clinic.readers.printouts import files, sources
 from clinic.readers.sfa_text import Labelled
 from ml.exams import MAX_AGE, Field, Printed, Side
 from ml.fields.grids import GRIDS
@@ -199,8 +200,8 @@ def _is_own_report(document: Any) -> bool:
 
 
 def read(data: bytes, date_order: DateOrder | None = None, header: Header | None = None) -> Contents:
-    """A reading for each page that is a Single Field Analysis. With several pages, its `row` is the page."""
-    readings, problems = [], []
+    """Readings for each page that is a known report. With several pages, its `row` is the page."""
+    readings, others = [], []
     unread: tuple[Page, str] | None = None
     with pdf_page.opened(data) as document:
         if _is_own_report(document):
@@ -214,13 +215,12 @@ def read(data: bytes, date_order: DateOrder | None = None, header: Header | None
                 readings.append(Reading(*_single_field(page, date_order, header), row))
             except BadValue as why:
                 unread = unread or (page, str(why))
-                problems.append(
-                    Problem(f"Page {number} was not read: {why}. Export that page by itself.", row)
-                )
+                problem = Problem(f"Page {number} was not read: {why}. Export that page by itself.", row)
+                others.append(sources.of_pdf_page(data, page, number, problem))
         loose = _document(*unread, date_order, header) if unread and not readings else None
     name = "dicom-pdf" if header else "sfa-pdf" if readings else "pdf"
-    if readings:
-        return Contents(format=name, richness=Richness.REPORT, readings=readings, problems=problems)
-    if loose is None:
+    if not readings and loose is None:
         raise BadValue("the PDF's pages are blank or damaged")
-    return Contents(format=name, richness=Richness.SUMMARY, loose=loose)
+    richness = Richness.REPORT if readings else Richness.SUMMARY
+    contents = Contents(format=name, richness=richness, readings=readings, loose=loose)
+    return files.with_reports(contents, others, date_order, header)

@@ -129,6 +129,21 @@ class Page:
     def images(self) -> list[tuple[Box, Any]]:
         return [(box, item) for kind, item, box in self._objects if kind == c.FPDF_PAGEOBJ_IMAGE]
 
+    def text_is_hidden(self, image: Any) -> bool:
+        """True if any of the page's text is invisible, or drawn before this image and so under it."""
+        passed = False
+        for item in self.page.get_objects([c.FPDF_PAGEOBJ_TEXT, c.FPDF_PAGEOBJ_IMAGE], max_depth=6):
+            if item.type == c.FPDF_PAGEOBJ_IMAGE:
+                passed |= ctypes.addressof(item.raw.contents) == ctypes.addressof(image.contents)
+            elif not passed or c.FPDFTextObj_GetTextRenderMode(item.raw) == c.FPDF_TEXTRENDERMODE_INVISIBLE:
+                return True
+        return False
+
+    def pixels_in(self, image: Any) -> int:
+        about = c.FPDF_IMAGEOBJ_METADATA()
+        c.FPDFImageObj_GetImageMetadata(image, None, about)
+        return about.width * about.height
+
 
 def image_bytes(item: Any) -> bytes:
     """What tells one symbol from another; nothing for an image too large to be one."""

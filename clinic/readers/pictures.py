@@ -1,18 +1,20 @@
 """Pictures, and any picture or document page as pixels."""
 
 import io
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from PIL import Image, ImageOps
 
 from clinic.readers import limits, signatures
-from clinic.readers.contents import Contents, Loose, Refused, Richness
+from clinic.readers.contents import Contents, DateOrder, Loose, Refused, Richness
 from clinic.readers.errors import named_errors
+from clinic.readers.printouts import files, sources
 
 _FORMATS = ("PNG", "JPEG", "TIFF", "BMP")
 SCAN_ADVICE = (
-    "This is a picture of a page, and its numbers cannot be read exactly. Export the test itself "
+    "This is a picture of a page, and its numbers could not be read. Export the test itself "
     "(a field as DICOM or as a PDF from FORUM, a scan as XML, CSV or .vol), or type its values in."
 )
 
@@ -28,14 +30,18 @@ def _open(data: bytes) -> Any:
     return image
 
 
-def _rgb(image: Image.Image) -> np.ndarray:
+def _on_white(image: Image.Image) -> Image.Image:
     if image.mode.startswith(("I", "F")):
         from clinic.readers.dicom_pixels import stretched
 
         image = Image.fromarray(stretched(np.asarray(image)))
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    image = image.convert("RGB")
+    return image.convert("RGB")
+
+
+def _rgb(image: Image.Image) -> np.ndarray:
+    image = _on_white(image)
     image.thumbnail((limits.PREVIEW_SIDE, limits.PREVIEW_SIDE), Image.Resampling.LANCZOS)
     return np.array(image)
 
@@ -100,7 +106,22 @@ def _is_page(image: Any) -> bool:
     )
 
 
-def read(data: bytes) -> Contents:
+def _sources(data: bytes) -> Iterator[sources.Source]:
+    image = _open(data)
+    count = image.n_frames if image.format == "TIFF" else 1
+    if count > limits.PDF_PAGES:
+        raise Refused(f"The TIFF has more than the limit of {limits.PDF_PAGES} pages. Split it.")
+    for number in range(1, count + 1):
+        image.seek(number - 1)
+        limits.check_pixels(image.width * image.height)
+        page = _on_white(ImageOps.exif_transpose(image) or image)
+        if count == 1 or page.convert("L").getextrema() != (255, 255):  # a redacted page is blank
+            yield sources.of_picture(
+                page, number, number if count > 1 else None, image.info.get("dpi", (1, 1))
+            )
+
+
+def read(data: bytes, date_order: DateOrder | None = None) -> Contents:
     image = _open(data)
     name = str(image.format).lower().replace("mpo", "jpeg")
     image.draft(None, (limits.PREVIEW_SIDE // 2, limits.PREVIEW_SIDE // 2))
@@ -109,4 +130,8 @@ def read(data: bytes) -> Contents:
         loose = Loose(kind="document", title="Scanned document", advice=SCAN_ADVICE)
     else:
         loose = Loose(kind="picture", title="Picture")
-    return Contents(format=name, richness=Richness.SUMMARY, loose=loose)
+    contents = Contents(format=name, richness=Richness.SUMMARY, loose=loose)
+    several = name == "tiff" and image.n_frames > 1
+    if not several and not sources.is_print_on_paper(_on_white(image)):
+        return contents  # without decoding a photograph in full
+    return files.with_reports(contents, _sources(data), date_order)

@@ -59,6 +59,19 @@ def _pdf(data: bytes, pages: set[int], keep_row_numbers: bool) -> bytes:
     return out.getvalue()
 
 
+def _tiff(data: bytes, pages: set[int], keep_row_numbers: bool) -> bytes:
+    from PIL import Image, ImageSequence, TiffImagePlugin
+
+    out = io.BytesIO()
+    with TiffImagePlugin.AppendingTiffWriter(out) as copy:
+        for number, page in enumerate(ImageSequence.Iterator(Image.open(io.BytesIO(data))), 1):
+            if number in pages or keep_row_numbers:
+                kept = page.copy() if number in pages else Image.new("1", (8, 8), 1)
+                kept.save(copy, "TIFF", compression="tiff_lzw", dpi=page.info.get("dpi", (72, 72)))
+                copy.newFrame()
+        return out.getvalue()
+
+
 def _xml(data: bytes, patients: set[int]) -> bytes:
     from clinic.readers import xml_exports
 
@@ -73,10 +86,13 @@ def redact(data: bytes, rows_to_keep: Collection[int], *, keep_row_numbers: bool
     """The file with only the rows that these `Reading.row` numbers name, and its header.
 
     The others are left empty, so that stored row numbers stay true; a download can do without them.
-    A PDF's rows are its pages, and an XML file's its patients. A workbook keeps only the sheet that was read.
+    A PDF's or a TIFF's rows are its pages, and an XML file's its patients. A workbook keeps only the sheet
+    that was read.
     """
     rows = set(rows_to_keep)
     with named_errors():
         if signatures.is_pdf(data) and not signatures.is_dicom(data):
             return _pdf(data, rows, keep_row_numbers)
+        if signatures.is_picture(data) and not signatures.is_dicom(data):
+            return _tiff(data, rows, keep_row_numbers)
         return _xml(data, rows) if signatures.is_xml(data) else _table(data, rows, keep_row_numbers)

@@ -45,10 +45,14 @@ def mirrored(value: exams.Exam) -> exams.Exam:
             sectors_um=_swapped(value.sectors_um),
             quadrants_um=_swapped(value.quadrants_um),
             rim_width_um=_swapped(value.rim_width_um),
+            colours={},  # the device judged by the wrong eye's normals
         )
     if isinstance(value, exams.MaculaScan):
         doubt = "Its grid was exported as the other eye's. Correct the eye on the device and export it again."
         return replace(
-            value, gcipl_um=_swapped(value.gcipl_um), unusable=doubt if value.grids_um else value.unusable
+            value,
+            gcipl_um=_swapped(value.gcipl_um),
+            colours={},
+            unusable=doubt if value.grids_um else value.unusable,
         )
     return value

@@ -42,7 +42,9 @@ def detail(value: exams.Exam) -> int:
     """Points outrank indices and a profile outranks sectors, whatever their sources."""
     if isinstance(value, exams.Field):
         return int(value.db.size > 0)
-    return int(isinstance(value, exams.RnflScan) and value.profile_um is not None)
+    return int(
+        isinstance(value, exams.RnflScan) and value.profile_um is not None and not value.profile_derived
+    )
 
 
 def _times_agree(a: exams.Exam, b: exams.Exam) -> bool:
@@ -55,7 +57,7 @@ def _times_agree(a: exams.Exam, b: exams.Exam) -> bool:
 def _same_field(a: exams.Field, b: exams.Field) -> bool:
     if a.pattern != b.pattern:
         return False
-    typed = a.transcribed or b.transcribed
+    typed = a.transcribed or b.transcribed or a.from_picture or b.from_picture
     if a.db.size and b.db.size:
         if not np.array_equal(a.xy, b.xy):
             return False
@@ -76,7 +78,13 @@ def _agree(a: dict[str, Any], b: dict[str, Any], within: float) -> bool:
 def _same_scan(a: exams.RnflScan, b: exams.RnflScan) -> bool:
     if a.circle_mm and b.circle_mm and abs(a.circle_mm - b.circle_mm) > 0.11:
         return False
-    if a.profile_um is not None and b.profile_um is not None and len(a.profile_um) == len(b.profile_um):
+    measured = not (a.profile_derived or b.profile_derived)
+    if (
+        measured
+        and a.profile_um is not None
+        and b.profile_um is not None
+        and len(a.profile_um) == len(b.profile_um)
+    ):
         return _agree({"": a.profile_um}, {"": b.profile_um}, ROUNDING)
     measures, derived = [], []
     for scan in a, b:
@@ -112,6 +120,8 @@ def _filled(best: Any, other: Any) -> Any:
             changes[name] = own | {key: value for key, value in offered.items() if key not in own}
         elif own is None or (isinstance(own, str) and own in ("", "SITA") and offered):
             changes[name] = offered
+    if changes.get("profile_um") is not None:
+        changes["profile_derived"] = other.profile_derived
     return replace(best, **changes)
 
 

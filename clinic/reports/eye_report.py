@@ -187,6 +187,8 @@ def _test_row(test: AnyShown, clinic: Clinic) -> Row:
     remarks = [test.headline] if test.headline else []
     if test.value.transcribed and "typed in" not in test.headline:
         remarks.append("typed in")
+    if test.value.from_picture:
+        remarks.append("read from a picture")
     if isinstance(test, ShownField) and test.value.false_positives is not None:
         remarks.append(f"FP {percent(test.value.false_positives)}")
     if test.left_out:

@@ -20,6 +20,7 @@ from ml.oct.sectors import NAMES, angles, sector_at, sector_edges
 @dataclass(frozen=True, kw_only=True)
 class ScanRow:
     scan: ScanSummary
+    value: RnflScan
     is_baseline: bool
     excluded: bool  # by a clinician
     change_um: float | None  # of the global mean since the baseline
@@ -29,6 +30,15 @@ class ScanRow:
     segmentation: rnfl_scans.Segmentation | None
     score: ShownScore | None
     hottest: str  # where the heatmap peaks, if anywhere
+
+    @property
+    def device_colours(self) -> dict[str, list[str]]:
+        """The means that the device's own report showed in red, and in yellow."""
+        found = {
+            colour: [name for region, name in NAMES.items() if self.value.colours.get(region) == colour]
+            for colour in ("red", "yellow")
+        }
+        return {colour: names for colour, names in found.items() if names}
 
 
 def _heatmap(score: ShownScore | None, degrees: int) -> np.ndarray | None:
@@ -75,6 +85,7 @@ def scan_rows(
         rows.append(
             ScanRow(
                 scan=scan,
+                value=value,
                 is_baseline=scan is first,
                 excluded=bool(value.excluded),
                 change_um=change,

@@ -79,7 +79,8 @@ def scan_means(scan: RnflScan) -> tuple[dict[str, float], tuple[str, ...]]:
     """Every mean that a scan yields, and which of them are ours rather than the device's."""
     stated = {region: float(um) for region, um in scan.sectors_um.items() if np.isfinite(um)}
     ours: dict[str, float] = {}
-    finest = scan.profile_um if scan.profile_um is not None else scan.clock_hours_um
+    # The device's printed hours outrank a profile that was only worked out from its map.
+    finest = scan.clock_hours_um if scan.profile_um is None or scan.profile_derived else scan.profile_um
     if finest is not None:
         ours = profile_means(finest, scan.circle_mm)
         # A raw scan states no means: its reader filled them in from this same profile.

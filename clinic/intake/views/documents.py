@@ -12,7 +12,7 @@ from django.views.decorators.http import require_safe
 
 from clinic.accounts import audit
 from clinic.accounts.roles import SignedInRequest, allow
-from clinic.intake import decisions, documents, shares, waiting
+from clinic.intake import confirming, decisions, documents, shares, waiting
 from clinic.intake.forms import BoxesForm, PlaceForm
 from clinic.intake.models import Layout, Subject, Upload
 from clinic.intake.views import picking
@@ -106,7 +106,7 @@ def loose_page(request: SignedInRequest, pk: int, number: int) -> HttpResponse:
     return _png(upload.original, number)
 
 
-def _suggested(upload: Upload, subject: Subject | None) -> list[int]:
+def suggested_patients(upload: Upload, subject: Subject | None) -> list[int]:
     """Whom the file or its name points to, and whose the batch's last picture was. None is preselected."""
     in_name = Identifier.objects.filter(value__in=re.findall(r"[^\W_]{3,}", upload.name)[:40])
     last = (
@@ -164,7 +164,7 @@ def place(request: SignedInRequest, pk: int) -> HttpResponse:
         "form": form,
         **vars(_pages(request, upload.original)),
         "picker": picking.picker(
-            request, _suggested(upload, subject), like=subject.identity if subject else None
+            request, suggested_patients(upload, subject), like=subject.identity if subject else None
         ),
     }
     return render(request, "intake/place.html", context)
@@ -183,6 +183,7 @@ def document(request: SignedInRequest, pk: int) -> HttpResponse:
     if exam.kind == "document":
         taken = corrections.taken_from(exam)
         context |= {"advice": loading.value_as(exam, Document).advice, "taken": taken}
+        context["unconfirmed"] = confirming.waiting().filter(upload__original=_file_of(exam)).first()
     return render(request, "intake/document.html", context | {"has_file": exam.sources.exists()})
 
 
@@ -196,6 +197,26 @@ def page(request: SignedInRequest, pk: int, number: int) -> HttpResponse:
 
 
 @allow(*STAFF)
+@require_safe
+def printout(request: SignedInRequest, pk: int) -> HttpResponse:
+    """The page that a test's values were read from."""
+    if not (source := documents.source_of(open_exam(request, pk, "report's page"))):
+        raise Http404
+    return _png(source.original, source.row or 1)
+
+
+def _typed_before(request: SignedInRequest, document: Exam, what: str, both_eyes: bool) -> list[Exam]:
+    """The test to retype: the one asked for, or the only one of a one-eyed, one-page document."""
+    kinds = ("field",) if what == "field" else ("macula", "rnfl")
+    typed = [one for one in corrections.taken_from(document) if one.kind in kinds]
+    chosen = [one for one in typed if str(one.pk) == request.GET.get("again")]
+    if not chosen and not both_eyes and _beside_page(request, document).pages <= 1:
+        chosen = typed[-1:]
+    same = [one for one in typed if chosen and (one.eye_id, one.date) == (chosen[0].eye_id, chosen[0].date)]
+    return chosen if what == "field" else sorted(same, key=lambda one: kinds.index(one.kind))
+
+
+@allow(*STAFF)
 @page_or_form
 def transcribe(request: SignedInRequest, pk: int, what: str) -> HttpResponse:
     from clinic.intake.transcription import FieldForm, ScanForm
@@ -204,11 +225,11 @@ def transcribe(request: SignedInRequest, pk: int, what: str) -> HttpResponse:
         raise Http404
     exam = open_exam(request, pk, "document", kind="document")
     both = len({one.eye_id for one in corrections.together(exam) if one.kind == "document"}) > 1
-    form = (FieldForm if what == "field" else ScanForm)(
-        exam.eye.patient,
-        request.POST if request.method == "POST" else None,
-        initial={"date": exam.date, "eye": "" if both else exam.eye.side},
-    )
+    kind = FieldForm if what == "field" else ScanForm
+    initial = {"date": exam.date, "eye": "" if both else exam.eye.side}
+    for earlier in _typed_before(request, exam, what, both):
+        initial |= kind.as_typed(loading.value_of(earlier))  # type: ignore[arg-type]
+    form = kind(exam.eye.patient, request.POST if request.method == "POST" else None, initial=initial)
     if form.is_valid():
         try:
             documents.transcribe(exam, form.exams, request.user)

@@ -9,7 +9,7 @@ from django.views.decorators.http import require_http_methods, require_safe
 
 from clinic.accounts import audit
 from clinic.accounts.roles import SignedInRequest, allow
-from clinic.intake import decisions, names, waiting
+from clinic.intake import confirming, decisions, names, waiting
 from clinic.intake.batches import plain
 from clinic.intake.models import DATE_ORDERS, Subject, Upload
 from clinic.intake.views import picking, uploads
@@ -63,6 +63,8 @@ def decide(request: SignedInRequest, pk: int) -> HttpResponse:
     if not decisions.is_held(subject):
         messages.info(request, "This has already been decided.")
         return redirect("intake:file", subject.upload_id)
+    if confirming.is_waiting(subject):
+        return redirect("intake:confirm", pk)
     if request.method == "POST" and not picking.searching(request):
         try:
             if "correct_record" in request.POST and request.POST.get("action") == "assign":

@@ -12,6 +12,7 @@ from clinic.demo.samples.pdf import write_report
 from clinic.demo.samples.vol import write_vol
 from clinic.readers.contents import Refused
 from clinic.readers.detect import read
+from clinic.readers.listing import describe
 from clinic.readers.pictures import page_count, pixels
 from clinic.readers.redact import redact
 from ml.exams import RnflScan
@@ -149,13 +150,16 @@ def test_a_photograph_is_turned_upright_and_reduced():
     assert pixels(made.picture("JPEG", (2000, 100), exif=exif)).shape == (1600, 80, 3)
 
 
-def test_a_scanned_print_out_is_a_document_and_is_never_read():
-    page = pixels(write_report(WHO, made.field()))
+def test_a_picture_of_a_report_gives_what_its_text_does_but_waits_for_a_person():
+    report = write_report(WHO, made.field())
+    page = pixels(report)
     assert max(page.shape) <= 1600
-    for kind in ("PNG", "PDF"):
-        Image.fromarray(page).reduce(2).save(out := io.BytesIO(), kind)
-        contents = read(out.getvalue())
-        assert (contents.readings, contents.loose.title) == ([], "Scanned document")
+    Image.fromarray(page).save(out := io.BytesIO(), "PNG")
+    contents = read(out.getvalue())
+    assert not contents.readings and contents.unconfirmed[0].identity.patient_id == WHO.patient_id
+    [exact], [recognised] = describe(read(report)), describe(contents)
+    assert recognised["device"] == exact["device"]
+    assert [point["db"] for point in recognised["points"]] == [point["db"] for point in exact["points"]]
 
 
 def test_too_many_pixels_are_refused_before_decoding():
