@@ -111,6 +111,7 @@ def _note_problems(upload: Upload, problems: list[Problem]) -> list[Subject]:
 
 def _read_reports(upload: Upload, contents: Contents) -> Found:
     """A file with pages that were not filed by themselves is also a document, if it says whose it is."""
+    upload.loose = {}  # an earlier release may have found no more than a document
     confirming.hold(upload, contents.unconfirmed)
     documents = _document(upload, contents.loose) if contents.loose else []
     found = claims.claims_in(upload, [*contents.readings, *documents], contents.richness, table=False)
