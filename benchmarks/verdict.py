@@ -71,9 +71,7 @@ def cases(size: str) -> Iterator[Case]:
     records = _records(18, VISITS[size])
     described = f"{len(records)} eyes of {VISITS[size]} fields and scans"
     target_s = 0.02 * len(records) if size == "usual" else None
-    yield Case(
-        "Verdict, events, forecast", "library", described, lambda: [*map(analyse_eye, records)], target_s
-    )
+    yield Case("Verdict, events", "library", described, lambda: [*map(analyse_eye, records)], target_s)
 
     with tempfile.TemporaryDirectory() as folder:
         table, when, large = Path(folder, "table.csv"), Path(folder, "when.csv"), size == "large"

@@ -1,1 +1,1 @@
-"""Visual fields: grids, norms, indices, progression methods and the forecast."""
+"""Visual fields: grids, norms, indices and progression methods."""

@@ -1,1 +1,1 @@
-"""Fields and OCT together: the verdict, the outlook and the next test."""
+"""Fields and OCT together: is this eye changing?"""

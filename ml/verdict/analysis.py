@@ -8,7 +8,6 @@ from ml.fields.analysis import VERSION as FIELDS_VERSION
 from ml.fields.analysis import FieldAnalysis, analyse_split
 from ml.fields.doubts import withhold_doubtful
 from ml.fields.events import Events, event_analysis
-from ml.fields.forecast import Forecast, forecast
 from ml.fields.indices import FieldResult
 from ml.fields.norms import Norms
 from ml.fields.series import split_series
@@ -26,8 +25,7 @@ from ml.verdict.measures.rnfl import RNFL
 from ml.verdict.measures.thickness import ThicknessSeries
 from ml.verdict.periods import treatment_periods
 from ml.verdict.rates import sector_rates
-from ml.verdict.results import Drop, ExamUse, NextTest, Period, SectorRates, Verdict
-from ml.verdict.schedule import next_test
+from ml.verdict.results import Drop, ExamUse, Period, SectorRates, Verdict
 from ml.verdict.uses import exam_uses
 
 METHOD_VERSION = f"6.{FIELDS_VERSION}.{OCT_VERSION}"  # raise the first part whenever a result would change
@@ -45,8 +43,6 @@ class EyeAnalysis:
     exams: tuple[ExamUse, ...]  # one for each of the record's, in its order
     sectors: tuple[SectorRates, ...]  # all six, in TSNIT order
     periods: tuple[Period, ...]  # between changes of treatment; empty without one
-    forecast: Forecast | None  # of the current 24-2 series
-    next_test: NextTest | None
     other_disease: str = ""
 
 
@@ -78,7 +74,6 @@ def analyse_eye(record: EyeRecord, norms: Norms | None = None) -> EyeAnalysis:
     earlier_rates = filter(None, (series.rate() for series in every if not series.current))
     md_db = _newest_md(in_use, dict(zip(split.fields, fields.fields, strict=True)))
     verdict = replace(verdict, earlier_rate=next(earlier_rates, None), md_db=md_db)
-    expected = forecast(tuple(course.series for course in current))
     drops = (series.drop for series in counted if series.drop)
     return EyeAnalysis(
         fields=fields,
@@ -91,8 +86,6 @@ def analyse_eye(record: EyeRecord, norms: Norms | None = None) -> EyeAnalysis:
         exams=exam_uses(record, split, every, counted),
         sectors=sector_rates(widest, rnfl),
         periods=treatment_periods(record, every),
-        forecast=expected,
-        next_test=next_test(record, verdict, expected),
         other_disease=record.other_disease,
     )
 

@@ -153,24 +153,3 @@ class Period:
     end: dt.date | None
     rates: dict[str, Rate]  # by measure, for those with three tests in the period
     mean_pressure: float | None
-
-
-@dataclass(frozen=True, kw_only=True)
-class NextTest:
-    date: dt.date
-    why: str
-
-
-@dataclass(frozen=True, kw_only=True)
-class Outlook:
-    """Years until the better eye's MD reaches -22 dB if nothing changes. An extrapolation."""
-
-    text: str  # the range in a sentence, or why there is none
-    withheld: bool = False
-    since: dt.date | None = None  # the years count from this day, that of the newest field
-    # The 10th, 50th and 90th percentiles. None: beyond `ml.verdict.outlook.HORIZON_YEARS`, or withheld.
-    soonest_years: float | None = None
-    likely_years: float | None = None
-    latest_years: float | None = None
-    better_eye: Literal["OD", "OS"] | None = None  # today
-    one_eye: bool = False  # only one eye has fields

@@ -6,7 +6,6 @@ from ml.fields.events import event_analysis
 from ml.fields.series import split_series
 from ml.training.recipes.real_eyes import read_eyes
 from ml.verdict.anatomy import sector_of
-from ml.verdict.outlook import outlook
 from tests.ml.verdict.eyes import analysis, changed, fields, verdict, visits
 
 
@@ -21,10 +20,9 @@ def test_healthy_and_arcuate_eyes_have_no_neurological_warning():
             assert "vertical_midline" not in warnings(fields(course, seed=seed))
 
 
-def test_a_sudden_drop_is_suspect_at_the_second_field_and_retested_in_a_month():
+def test_a_sudden_drop_is_suspect_at_the_second_field():
     result = analysis(fields("sudden_drop", 2))
     assert (result.verdict.state, result.verdict.warnings[0].kind) == ("suspect", "sudden_drop")
-    assert (result.next_test.date - result.verdict.newest).days == 30
 
 
 @pytest.mark.parametrize("course", ["hemianopic", "sudden_drop"])
@@ -32,10 +30,6 @@ def test_an_abrupt_loss_is_never_put_down_to_cataract(course):
     for seed in range(12):
         found = verdict(fields(course, 6, seed=seed))
         assert not found.diffuse and "cataract" not in " ".join(found.qualifiers)
-
-
-def test_a_hemianopia_withholds_the_outlook():
-    assert "neurological" in outlook(analysis(fields("hemianopic", 8)), None).text
 
 
 def test_a_sudden_drop_in_one_sector():
