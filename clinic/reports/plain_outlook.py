@@ -73,6 +73,8 @@ def plain_outlook(assessment: Assessment | None, clinic: Clinic) -> PlainOutlook
     if not given or not prognosis.since:
         return PlainOutlook(chances, [])
     notes = [_("Severe loss means that most of an eye’s field of sight is gone.")]
+    if prognosis.both.chance is not None:
+        notes.append(_("For both eyes together, it means that this happens in each of them."))
     if any(outlook.lifetime for outlook in given):
         notes.append(_("“Your lifetime” is the average for people of your age."))
     if any(outlook.beyond_checked for outlook in given):

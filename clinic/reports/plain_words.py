@@ -44,7 +44,11 @@ def _sentences() -> dict[tuple[str, ...], str]:
         ("pressure_spike",): _("The pressure in this eye was high not long ago."),
         ("hypotony",): _("The pressure in this eye is too low."),
         ("acuity_fall",): _("This eye sees the letter chart less well than before."),
-        ("sudden_drop", "unexpected_loss"): _("A test of your sight was clearly worse than those before it."),
+        ("sudden_drop", "unexpected_loss", "new_scotoma", "outer_loss"): _(
+            "A test of your sight was clearly worse than those before it."
+        ),
+        ("lower_field",): _("Your newest test of sight was a little worse than those before it."),
+        ("conversion",): _("Your tests now show some loss of sight."),
         ("oct_drop",): _("A scan of this eye was clearly worse than those before it."),
         ("near_fixation", "new_central_loss"): _("There is some loss close to the centre of your sight."),
         ("vertical_midline",): _("Sight is missing on one side, and the cause needs to be found."),
