@@ -11,7 +11,7 @@ from clinic.records.tags import day, number, percent, signed
 from clinic.review.eye_column import EyeColumn, columns_of
 from clinic.review.shown_exams import AnyShown, ShownField
 from clinic.review.summary import EyeSummary, PatientSummary
-from ml.assessment.results import ATTENTION_LABELS, VERDICT_CODES, Assessment, EyeAssessment, NewestMd
+from ml.assessment.results import ATTENTION_LABELS, Assessment, EyeAssessment, NewestMd
 from ml.verdict.results import Period, Rate, SectorRates
 
 Fact = tuple[str, str]
@@ -64,7 +64,7 @@ def _conclusion(eye: EyeSummary, assessed: EyeAssessment) -> str:
 
 
 def _reasons(column: EyeColumn, assessment: Assessment) -> list[str]:
-    """Why the verdict is what it is, and what qualifies it. A finding's sentence is not said again."""
+    """Why the verdict is what it is, and what qualifies it."""
     eye, side = column.summary, column.summary.eye.side
     if not (verdict := eye.verdict):
         failed = "The analysis failed, so nothing is known about change."
@@ -79,8 +79,7 @@ def _reasons(column: EyeColumn, assessment: Assessment) -> list[str]:
             else "Arcuate's verdict now"
         )
         sentences.insert(0, f"{whose} is “{verdict.label.lower()}”.")
-    said = {finding.text for finding in assessment.findings_of(side) if finding.code not in VERDICT_CODES}
-    return [sentence for sentence in sentences if sentence and sentence not in said]
+    return [sentence for sentence in sentences if sentence]
 
 
 def md_source(md: NewestMd) -> str:

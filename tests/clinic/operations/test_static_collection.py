@@ -2,7 +2,7 @@ import gzip
 import re
 
 import pytest
-from django.test import Client
+from django.templatetags.static import static
 
 from clinic.operations import static_collection
 
@@ -19,10 +19,15 @@ def source(settings, tmp_path):
     return folder
 
 
-def test_every_page_style_is_collected_compressed_and_cached_for_good(source, settings, db):
+def test_every_page_style_is_collected_compressed_and_cached_for_good(source, settings, signed_in):
     settings.STATICFILES_DIRS = [settings.ASSETS / "static", ("plotly", source)]
     (source / "plotly.min.js").write_text("")
-    client = Client()
+    client = signed_in("admin", "clinician")
+    for page in ("/admin/", "/admin/outputs/archive/add/", "/api/v1/docs/"):
+        assert client.get(page).status_code == 200
+    for template in (settings.ASSETS / "templates").rglob("*.html"):
+        for name in re.findall(r"{% static ['\"](.*?)['\"]", template.read_text()):
+            assert static(name)  # raises for a file that was not collected
     address = re.search(r'"(/static/arcuate\.\w+\.css)"', client.get("/", follow=True).text)[1]
     response = client.get(address, headers={"accept-encoding": "gzip"})
     assert "immutable" in response["Cache-Control"] and response["Content-Type"].startswith("text/css")
