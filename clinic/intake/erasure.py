@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from django.db.models import Q, QuerySet
+from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from clinic.accounts import audit
 from clinic.accounts.models import User
@@ -171,8 +171,10 @@ class Erasure:
             upload.problems = [[row, message] for row, message in upload.problems if row in cut.keep]
             upload.original, upload.faults, upload.size = copy, len(upload.problems), copy.size
             upload.save(update_fields=["problems", "original", "faults", "size"])
+        # The same table may have been redacted before, to the same copy.
+        known = Exists(copy.sources.filter(exam=OuterRef("exam"), row=OuterRef("row")))
         for rows in chunks(sorted(cut.keep)):
-            original.sources.filter(row__in=rows).update(original=copy)
+            original.sources.filter(~known, row__in=rows).update(original=copy)
             original.versions.filter(row__in=rows).update(original=copy)
         # A worker may have the old file in hand.
         batches.read_again(copy.uploads.filter(state=State.PENDING), None)

@@ -13,7 +13,7 @@ from unittest import mock
 
 import pytest
 from django.db import transaction
-from hypothesis import HealthCheck, seed, settings
+from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
     RuleBasedStateMachine,
@@ -262,6 +262,7 @@ def test_corrections_hold_in_any_order():
         stateful_step_count=int(os.environ.get("STEPS", 14)),
         deadline=None,
         database=None,
+        phases=[Phase.generate],  # shrinking takes minutes, and the sequences are short
         suppress_health_check=list(HealthCheck),
     )
     # Analysis has no say in whose a test is, and would take most of the time.

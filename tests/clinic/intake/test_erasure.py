@@ -132,6 +132,15 @@ def test_an_erased_patient_waits_for_a_person_who_may_delete_them_again(
     assert places_with_her(stored_text()) == [] and not Original.objects.exists()
 
 
+def test_a_shared_table_that_comes_again_is_redacted_again(erase):
+    data = table((ANA, fields()), (BEN, fields(who=BEN, seed=2)))
+    send(data)
+    erase()
+    send(data)
+    decisions.delete(decisions.held().get(), None)
+    assert exams(BEN)[0].sources.get().original == Original.objects.get()
+
+
 def test_an_erased_patient_who_is_added_again_waits_no_more(erase):
     first, second = fields(2)
     send(dicom(first))
