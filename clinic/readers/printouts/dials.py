@@ -45,7 +45,7 @@ def find(sheet: Sheet, near: Point, radius: float, reach: float, flat: float = 1
 
 def _marks(ink: np.ndarray, tallest: float) -> tuple[np.ndarray, dict[int, Box]]:
     """Each connected mark that could be a digit or a run of digits."""
-    dark = ink > 0.45 * np.percentile(ink[ink > 40], 90) if (ink > 40).any() else ink > 40
+    dark = ink > 0.4 * np.percentile(ink[ink > 40], 90) if (ink > 40).any() else ink > 40
     _, labels, stats, _ = cv2.connectedComponentsWithStats(dark.astype(np.uint8))
     boxes = {at: Box(x, y, x + w, y + h) for at, (x, y, w, h, _) in enumerate(stats.tolist()) if at}
     return labels, {at: box for at, box in boxes.items() if box.height <= tallest}
@@ -59,14 +59,15 @@ def _number(ink: np.ndarray, own: np.ndarray, place: Point, digit: float) -> tup
     tall = [box for box in boxes.values() if box.height > 0.6 * digit]
     if not tall:
         return None
+    boxes = {at: box for at, box in boxes.items() if max(box.width, box.height) > 0.25 * digit}  # nor a speck
     whole = min(tall, key=lambda box: np.hypot(box.x - place[0], 2 * (box.y - place[1])))
-    for box in sorted(tall, key=lambda box: abs(box.x - whole.x)):
+    for box in sorted(boxes.values(), key=lambda box: abs(box.x - whole.x)):  # a thin digit may be in pieces
         both = Box.around([whole, box])
         touching = both.width - whole.width - box.width < 0.55 * digit
-        if touching and abs(box.y - whole.y) < 0.25 * digit and both.width < 2.9 * digit:
+        if touching and both.height < max(1.25 * digit, whole.height + 1) and both.width < 3.1 * digit:
             whole = both
     mask = np.isin(labels, [at for at, box in boxes.items() if whole.grown(1).holds(box)])
-    reach = round(digit / 10) * 2 + 1
+    reach = round(digit / 8) * 2 + 1
     return np.where(cv2.dilate(mask.astype(np.uint8), np.ones((reach, reach), np.uint8)), ink, 0), whole
 
 
@@ -98,7 +99,7 @@ def numbers(sheet: Sheet, places: Mapping[str, Point], digit: float, blank: list
         for box in marks.values()
         if box.height > 0.45 * digit and np.hypot(*(centres - (box.x, box.y)).T).min() < 1.2 * digit
     ]
-    digit = float(np.median(close)) if close else digit
+    digit = float(np.percentile(close, 60)) if close else digit
     owners = np.full(ink.shape, -1)
     for at in marks:
         rows, columns = np.nonzero(labels == at)

@@ -115,8 +115,9 @@ class Plot:
         if not (ink.size and self.of_thresholds):
             return ink
         _, marks = cv2.connectedComponents((ink > 0.35 * ink.max()).astype(np.uint8))
-        own = np.isin(marks, marks[round(0.3 * len(ink)) : round(0.7 * len(ink))]) & (marks > 0)
-        return np.where(cv2.dilate(own.astype(np.uint8), np.ones((3, 3), np.uint8)), ink, 0)
+        middle = marks[round(0.3 * len(ink)) : round(0.7 * len(ink))]
+        tips = np.isin(marks, marks[[0, -1]]) & ~np.isin(marks, middle) & (marks > 0)
+        return np.where(cv2.dilate(tips.astype(np.uint8), np.ones((3, 3), np.uint8)), 0, ink)
 
     def is_covered(self, box: Box) -> bool:
         """True if the triangle may hide a part of this cell's number."""

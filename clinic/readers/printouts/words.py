@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from clinic.readers.printouts.geometry import Box
 
-ALIKE = 0.88  # a long label may have one letter in ten misread
+ALIKE = 0.9  # a long label may have one letter in ten misread
 _CONFUSED = str.maketrans("0l1|", "oiii")
 
 
