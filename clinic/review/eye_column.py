@@ -51,10 +51,13 @@ class EyeColumn:
 
     @property
     def why(self) -> str:
-        """The verdict's reason, unless a finding says the same."""
-        if not (self.assessment and self.verdict):
+        """The verdict's reason, unless a finding names the loss behind it."""
+        if not (self.assessment and self.assessed and self.verdict):
             return ""
-        said = (finding.text for finding in self.assessment.findings if finding.code not in VERDICT_CODES)
+        own = self.assessment.findings_of(self.assessed.side)
+        if self.assessed.state == self.verdict.state and self.verdict.state in opinions.WORSE:
+            return self.verdict.why if any(finding.code in VERDICT_CODES for finding in own) else ""
+        said = (finding.text for finding in own if finding.code not in VERDICT_CODES)
         return "" if self.verdict.why in said else self.verdict.why
 
     @property

@@ -29,7 +29,7 @@ def _alert(events: Events) -> str:
     if events.alert != "none":
         return f"{events.alert.capitalize()} progression"
     if (worse := int((events.visits[-1].run > 0).sum())) >= POINTS_NEEDED:
-        return f"{worse} worse, unconfirmed"
+        return f"{worse} points worse"
     return "No alert" if events.visits[1:] else "First follow-up"
 
 
@@ -60,21 +60,24 @@ class EyeMaps:
         """The baseline, the latest field, the field in five years and the change, as far as they exist."""
         if not (fields := self.in_use):
             return self._disc
-        first = fields[0]
-        maps = [Map("Baseline", first.greyscale, f"{first.exam.date:%b %Y}", first.url)] if fields[1:] else []
-        maps.append(self._latest)
+        usable = [field for field in self.summary.fields if field.value.db.size and not field.left_out]
+        first, latest = fields[0], fields[-1]
+        if first is not latest:
+            maps = [Map("Baseline", first.greyscale, f"{first.exam.date:%b %Y}", first.url), self._latest]
+        else:  # a series' first field is held against the last of another
+            before = [field for field in usable if field.exam.date < latest.exam.date][-1:]
+            maps = [*(self._greyscale(f"Earlier {field.pattern}", field) for field in before), self._latest]
         maps += self._future[1:] if self.outlook_leads else []
         maps += self._own_change
-        newest = [field for field in self.summary.fields if field.value.db.size and not field.left_out][-1]
-        if newest.exam.date > fields[-1].exam.date:
-            maps.append(self._greyscale(newest.pattern, newest))
-        return maps
+        if usable[-1].exam.date > latest.exam.date:
+            maps.append(self._greyscale(usable[-1].pattern, usable[-1]))
+        return maps + self._disc if self._disc_leads else maps
 
     @cached_property
     def further(self) -> list[Map]:
         if not self.in_use:
             return []
-        maps = self._deviations(self.in_use[-1]) + self._disc
+        maps = self._deviations(self.in_use[-1]) + ([] if self._disc_leads else self._disc)
         maps += [self._change(e, f"Change, {e.series}") for e in self._change_maps if not self._is_in_use(e)]
         return maps if self.outlook_leads else maps + self._future
 
@@ -89,6 +92,11 @@ class EyeMaps:
     def notes(self) -> list[str]:
         """What the maps of change rest on, where that is not the usual."""
         return [f"Change on {e.series}: {note}" for e in self._change_maps if (note := limits_note(e))]
+
+    @property
+    def _disc_leads(self) -> bool:
+        drops = self.summary.analysis.drops if self.summary.analysis else ()
+        return any(drop.measure == "rnfl" for drop in drops)
 
     @property
     def _latest(self) -> Map:

@@ -9,15 +9,13 @@ from clinic.review.summary import PatientSummary
 from ml.assessment.results import VERDICT_CODES, Finding
 
 TO_CHECK = ("other_eye", "supranormal", "doubtful_test", "rim_artefact", "cloverleaf")
-# A finding shows its sentence and advice without a click if it is urgent, or among the first so many.
-SPELLED_OUT = {"review": 2, "watch": 1, "note": 0}
 
 
 @dataclass(frozen=True)
 class ShownFinding:
     finding: Finding
     url: str
-    spelled_out: bool
+    spelled_out: bool  # its sentence and advice show without a click
 
     @property
     def sentence(self) -> str:
@@ -35,11 +33,11 @@ def _url(summary: PatientSummary, finding: Finding) -> str:
 
 
 def shown_findings(summary: PatientSummary) -> list[ShownFinding]:
-    """The patient's findings, gravest first. That an eye cannot yet be judged is left to its verdict."""
+    """The findings to list, gravest first. The page says elsewhere that it is too early, or overdue."""
     findings = summary.assessment.findings if summary.assessment else ()
-    listed = [f for f in findings if not (f.code in VERDICT_CODES and f.level == "watch")]
+    listed = [f for f in findings if not (f.level == "watch" and f.code in (*VERDICT_CODES, "overdue"))]
     return [
-        ShownFinding(f, _url(summary, f), f.level == "urgent" or place < SPELLED_OUT[f.level])
+        ShownFinding(f, _url(summary, f), f.level == "urgent" or (place == 0 and f.level != "note"))
         for place, f in enumerate(listed)
     ]
 

@@ -48,6 +48,8 @@ class ShownExam(Generic[Value]):
     @property
     def source(self) -> str:
         """Where the figures that are not ours came from."""
+        if self.value.from_picture:
+            return "read from a picture"
         return "typed in" if self.value.transcribed else "device"
 
     @property
@@ -88,7 +90,7 @@ class ShownField(ShownExam[exams.Field]):
 
     @property
     def source(self) -> str:
-        return super().source if self.value.db.size else "typed in"
+        return super().source if self.value.db.size or self.value.from_picture else "typed in"
 
     @property
     def pattern(self) -> str:

@@ -80,17 +80,19 @@ def timelines(eyes: Sequence[EyeSummary], clinic: Clinic) -> list[SafeString]:
 
 
 def leading_trend(summary: EyeSummary, clinic: Clinic, height: int) -> SafeString:
-    """The course of the field series in use, or else of the RNFL, for an eye that has no outlook to draw."""
+    """For an eye without an outlook, the course of the series in use, or else of the rate's or the RNFL."""
     if not (analysis := summary.analysis):
         return NOTHING
     panels = _panels(summary)
-    used = (
+    rate = analysis.verdict.rate
+    followed = [
         name
+        for series in filter(None, (analysis.series_in_use, rate and rate.series))
         for name, panel in panels.items()
-        if any(p.series == analysis.series_in_use for p in panel.points)
-    )
-    name = next(used, "RNFL") if analysis.series_in_use else "RNFL"
-    if len(panels[name].points) < 2:
+        if any(point.series == series for point in panel.points)
+    ]
+    name = next((name for name in (*followed, "RNFL") if len(panels[name].points) > 1), None)
+    if name is None:
         return NOTHING
     alone = Timeline(f"{summary.eye}, {name},", {name: panels[name]}, [], [])
     return timeline_svgs([alone], clinic, height=height - HEADING_HEIGHT)[0]

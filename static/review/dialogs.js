@@ -1,7 +1,7 @@
 // Small forms as dialogs. What was typed stays in this tab until it is saved or the dialog is closed.
 (() => {
   const draftKey = `dialog ${document.currentScript.dataset.user} ${location.pathname}`;
-  const NOT_SAVED = "This has not been saved yet. What you typed is still here.";
+  const NOT_SAVED = "This may not have been saved yet. What you typed is still here.";
   const NO_ANSWER = "The server did not answer, so this may not have been saved. What you typed is still here: try again.";
   let dialog;
   let outOfDate = false;
@@ -65,7 +65,9 @@
     if (response?.status === 404) sessionStorage.removeItem(draftKey);
     if (!(await show(response))) return;
     const { elements } = dialog.querySelector("form");
-    for (const [name, value] of Object.entries(values)) if (elements[name]) elements[name].value = value;
+    // Another form means that the change was made after all, as when a test is now to be taken back.
+    if (!Object.keys(values).every((name) => elements[name])) return dialog.close();
+    for (const [name, value] of Object.entries(values)) elements[name].value = value;
     dialog.querySelectorAll("[type=date]").forEach(spellOut);
     warn(NOT_SAVED);
   }

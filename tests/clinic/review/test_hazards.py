@@ -30,7 +30,7 @@ def test_no_page_reassures(name, db, doctor, overview):
     assert one_line(page.text).count(escape(finding.text)) == 1
     verdict = classes(part_of(page.text, f'data-eye="{hazard.side}"', "</header>"))
     assert hazard.attention in verdict and not verdict & {"clear", "good"}
-    assert ("outlook-plot" in page.text) <= (not assessment.no_outlook)
+    assert not (assessment.no_outlook and "outlook-plot" in page.text)
 
     worklist = one_line(doctor.get(reverse("review:worklist")).text)
     why = part_of(worklist, 'class="why"', "</td>")

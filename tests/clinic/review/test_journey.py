@@ -130,7 +130,7 @@ def test_nothing_typed_is_lost_and_nothing_untouched_is_kept(page_as, patient_wi
         dialog.get_by_role("button", name="Save").click()
     page.context.add_cookies(cookies)
     page.goto(url)
-    expect(dialog).to_contain_text("has not been saved yet")
+    expect(dialog).to_contain_text("not have been saved yet")
     with page.expect_navigation():
         dialog.get_by_role("button", name="Save").click()
     assert Measurement.objects.get().value == 17

@@ -8,6 +8,7 @@ import pytest
 from django.urls import reverse
 from django.utils.html import strip_tags
 
+from clinic.records.tags import day
 from ml.exams import MaculaScan, Printed
 from ml.simulation.rnfl import simulate_scans
 from tests import hazards
@@ -55,7 +56,7 @@ def test_one_follow_up_cannot_clear_an_eye(shown, fields):
 def test_a_new_hemianopia_is_not_captioned_no_alert(shown, fields):
     *before, last = fields("healthy")
     page = shown([*before, replace(last, db=np.where(last.xy[:, 0] < 0, 0, last.db))])
-    assert captions(page)["Change"].endswith("worse, unconfirmed")
+    assert captions(page)["Change"].endswith("points worse")
 
 
 def test_an_eye_at_the_floor_has_no_rate(shown, fields, listed):
@@ -147,3 +148,11 @@ def test_a_drop_that_appears_after_the_sign_off_reopens_the_patient(
     doctor.post(url, {"reason_seen": "Asleep"})
     work("today")
     assert [line.assessment.attention for line in listed("new")] == ["urgent"]
+
+
+def test_a_lone_field_of_another_kind_stands_beside_the_last_and_dates_the_older_md(shown, doctor):
+    page = shown([*hazards.fields(), hazards.lone_field(loss_db=20, stimulus="V")])
+    assert list(captions(page)) == ["Earlier 24-2", "Latest 24-2 size V"]
+    assert "24-2 SITA" in page.context["columns"][0].leading_plot
+    assert f"dB ({day(hazards.DATES[-1])})" in one_line(strip_tags(page.text))
+    assert "Earlier MD" in one_line(doctor.get(reverse("review:worklist")).text)
