@@ -1,5 +1,7 @@
 """The cohort page's charts."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 

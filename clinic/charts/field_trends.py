@@ -1,5 +1,7 @@
 """A field index through time. Each point leads to its test."""
 
+from __future__ import annotations
+
 import datetime as dt
 from collections.abc import Sequence
 from dataclasses import dataclass

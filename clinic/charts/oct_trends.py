@@ -1,5 +1,7 @@
 """OCT thickness through time: the scans, their line, normal ageing from the same start, and the floor."""
 
+from __future__ import annotations
+
 import datetime as dt
 
 import numpy as np

@@ -1,14 +1,22 @@
-"""What every Plotly figure shares."""
+"""What every Plotly figure shares.
+
+Plotly loads each class at its first mention, so these modules postpone their annotations for a quick start.
+"""
+
+from __future__ import annotations
 
 import html
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import msgspec
 import plotly.graph_objects as go
-from plotly.basedatatypes import BaseTraceType
 
 from clinic.charts import palette
+
+if TYPE_CHECKING:
+    from plotly.basedatatypes import BaseTraceType
 
 _AXIS = {
     "gridcolor": palette.GRID,

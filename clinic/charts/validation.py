@@ -1,5 +1,7 @@
 """The curves of a model's validation."""
 
+from __future__ import annotations
+
 import numpy as np
 import plotly.graph_objects as go
 
