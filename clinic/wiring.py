@@ -18,7 +18,7 @@ from clinic.assessment import assessing
 from clinic.demo import more_graded
 from clinic.grading import backtests, grades, training
 from clinic.grading.models import Grading
-from clinic.intake import batches, processing, undoing
+from clinic.intake import batches, processing, rereading, undoing
 from clinic.jobs import broker, periodic
 from clinic.jobs.models import Job
 from clinic.jobs.queueing import JobKind
@@ -90,6 +90,7 @@ JOBS: dict[str, JobKind] = {
     assessing.JOB: JobKind(assessing.run),
     batches.SMALL: JobKind(processing.run),
     batches.BULK: JobKind(processing.run, Queue.BULK, 3 * HOUR),
+    rereading.JOB: JobKind(rereading.run, Queue.BULK),
     undoing.JOB: JobKind(undoing.run, Queue.BULK, 3 * HOUR),
     undoing.RETURN_STRAYS: JobKind(undoing.return_strays, Queue.TODAY),
     scoring.EXPLAIN: JobKind(scoring.explain, Queue.MODELS, 10 * MINUTE),
@@ -107,6 +108,7 @@ JOBS: dict[str, JobKind] = {
 
 # Done every few minutes. Each must be quick, and safe in two workers at once.
 PERIODIC: Sequence[Callable[[], object]] = (
+    rereading.queue_outdated,
     computing.queue_stale,
     assessing.queue_stale,
     computing.forget_finished_jobs,

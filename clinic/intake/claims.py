@@ -17,6 +17,8 @@ from clinic.records.models import Identifier, Version
 from clinic.records.revisions import chunks
 from clinic.records.same_test import fingerprint
 
+PREVIEWED = 8
+
 
 @dataclass(eq=False)
 class Claim:
@@ -58,6 +60,12 @@ class Claim:
             for reading in self.readings
         ]
 
+    @property
+    def preview(self) -> list[list[str]]:
+        """The date, eye and kind of its last few tests, for a person who is asked about them."""
+        exams = sorted((reading.exam for reading in self.readings), key=lambda exam: exam.date)
+        return [[str(e.date), e.eye, getattr(e, "pattern", e.kind)] for e in exams[-PREVIEWED:]]
+
     def release(self) -> None:
         """A large table would otherwise be in memory three times over."""
         self.versions, self.tests, self.readings = [], {}, []
@@ -86,6 +94,11 @@ def subject_of(upload: Upload, who: Identity, *, unused: bool = False, **columns
         **{name: getattr(who, name) for name in DETAILS},
         **columns,
     )
+
+
+def page_key(upload: Upload, page: int) -> str:
+    """The key of the subject that stands for one page of a report, which a person is to confirm."""
+    return hashlib.blake2b(f"page {page} of {upload.file.pk}".encode(), digest_size=16).hexdigest()
 
 
 def _completed(identities: Iterable[Identity]) -> dict[Identity, Identity]:

@@ -7,7 +7,7 @@ from django.db.models import Exists, OuterRef, QuerySet
 
 from clinic.accounts import audit
 from clinic.accounts.models import User
-from clinic.intake import batches, erased, names
+from clinic.intake import batches, erased, names, rereading
 from clinic.intake.erasure import Erasure
 from clinic.intake.matching import DETAILS, Register
 from clinic.intake.models import Draft, Subject, Upload
@@ -59,6 +59,8 @@ def _settle(subjects: list[Subject], patient: Patient, by: User | None, *, made:
     chosen = Subject.objects.filter(pk__in=[subject.pk for subject in subjects])
     named = ownership.record_named(patient, subjects[0].issuer, subjects[0].stated_id)
     chosen.update(state=Subject.State.DECIDED, patient=named, by_hand=True, made_patient=made)
+    for subject in subjects:
+        rereading.answer(subject, patient, by)
     uploads = [subject.upload_id for subject in subjects]
     audit.record(by, "changed", "waiting files assigned", [patient.key], uploads=uploads)
     batches.read_again(Upload.objects.filter(pk__in=uploads), by)

@@ -7,6 +7,8 @@ something which arrives is like something that was erased, and a person then dec
 import datetime as dt
 from collections.abc import Iterable, Sequence
 
+from auditlog.models import LogEntry
+
 from clinic.intake import names
 from clinic.intake.claims import Claim
 from clinic.intake.models import ErasureMark
@@ -17,6 +19,7 @@ from clinic.records.models import Exam, Version
 from clinic.records.revisions import chunks
 
 REASON = "This looks like a patient who was erased, or holds one of their tests."
+NEWLY_READ = "This file could not be read before, and names someone who is not on record. Were they erased?"
 IDENTITY_DIGITS, TEST_DIGITS = 8, 16
 
 
@@ -40,6 +43,11 @@ def remember(person: Traces) -> None:
         tests = model.objects.filter(eye__patient__in=person.records).values_list("date", "fingerprint")
         marks.update(_of_tests(tests))
     ErasureMark.objects.bulk_create([ErasureMark(mark=mark) for mark in marks], 500, ignore_conflicts=True)
+
+
+def anyone() -> bool:
+    """Whether this clinic has erased a patient. Release 0.1.0 left no marks, but it did leave this row."""
+    return LogEntry.objects.filter(changes_text="erased").exists()
 
 
 def among(claims: Sequence[Claim]) -> set[Claim]:

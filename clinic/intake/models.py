@@ -4,11 +4,16 @@ from django.conf import settings
 from django.db import models
 
 from clinic.jobs.models import Job
+from clinic.readers import READER_VERSION
 from clinic.readers.contents import Identity
 from clinic.records.models import Identifier, Original, Patient
 
 DATE_ORDERS = [("dmy", "Day first: 03/04/2020 is 3 April"), ("mdy", "Month first: 03/04/2020 is March 4")]
 PLACED = "placed"  # the key of a subject that a person made by placing a picture or document
+
+
+def _reader_version() -> int:
+    return READER_VERSION
 
 
 class Batch(models.Model):
@@ -59,6 +64,9 @@ class Upload(models.Model):
     message = models.TextField(blank=True)
     format = models.CharField(max_length=40, blank=True)
     date_order = models.CharField(max_length=3, blank=True, choices=DATE_ORDERS)
+    order_assumed = models.BooleanField(default=False)  # nothing in the file showed its date order
+    reader_version = models.PositiveSmallIntegerField(default=_reader_version, db_index=True)
+    rereading = models.BooleanField(default=False)  # it is pending again: see `rereading`
     issuer = models.CharField(max_length=200, blank=True)  # of the ids in a table without birth dates
     loose = models.JSONField(default=dict)  # what the file says of its picture or document
     problems = models.JSONField(default=list)  # [row, message]
@@ -102,6 +110,8 @@ class Subject(models.Model):
     candidates = models.ManyToManyField(Patient, related_name="+")
     patient = models.ForeignKey(Patient, models.CASCADE, null=True, related_name="subjects")
     by_hand = models.BooleanField(default=False)
+    # For a question about a file that was read again: the same person as the file described them before.
+    replaces = models.ForeignKey("self", models.SET_NULL, null=True, related_name="+")
     made_patient = models.BooleanField(default=False)
     made_identifier = models.ForeignKey(Identifier, models.SET_NULL, null=True, related_name="+")
 

@@ -21,7 +21,6 @@ from clinic.records.table_notes import Noted, file_notes
 
 TESTS_AT_ONCE = 200
 PAUSE_S = 0.02  # SQLite has one writer, and those who wait for it look again this often
-PREVIEWED = 8
 
 
 def _portions(claims: list[Claim]) -> Iterator[list[Claim]]:
@@ -100,6 +99,8 @@ def _match(claim: Claim, register: Register, seen: set[str], *, marked: bool) ->
         erased.forget(claim)
     if not chosen and match.verdict != "known" and claim.subject.key in seen:
         chosen = _decided_before(claim)
+    if not chosen and match.verdict == "new" and claim.upload.rereading and erased.anyone():
+        return Match("held", [], erased.NEWLY_READ)
     if not chosen:
         return match
     pk = corrections.living(chosen.owner).pk
@@ -202,11 +203,6 @@ def _file(placed: dict[Claim, Record], bulk: bool) -> None:
         audit.record(upload.batch.by, "changed", "import", keys, upload=upload.pk)
 
 
-def _preview(claim: Claim) -> list[list[str]]:
-    exams = sorted((reading.exam for reading in claim.readings), key=lambda exam: exam.date)
-    return [[str(e.date), e.eye, getattr(e, "pattern", e.kind)] for e in exams[-PREVIEWED:]]
-
-
 def _place(claims: list[Claim], bulk: bool) -> None:
     claims = _still_open(claims)
     register = Register([claim.who for claim in claims])
@@ -219,7 +215,7 @@ def _place(claims: list[Claim], bulk: bool) -> None:
         match, subject = _match(claim, register, seen, marked=claim in marked), claim.subject
         if match.verdict == "held":
             subject.state = Subject.State.DISCARDED if _set_aside_before(claim) else Subject.State.HELD
-            subject.patient, subject.reason, subject.preview = None, match.reason, _preview(claim)
+            subject.patient, subject.reason, subject.preview = None, match.reason, claim.preview
             held[claim] = match.records
             continue
         subject.made_patient |= match.verdict == "new"

@@ -15,18 +15,19 @@ from django.core.files.storage import default_storage
 from django.db import transaction
 from django.db.models import Count, Q, QuerySet, Sum
 
-from clinic.intake import batches, claims, confirming, patient_lists, placing, undoing
+from clinic.intake import batches, claims, confirming, date_orders, patient_lists, placing, rereading, undoing
 from clinic.intake.batches import plain
 from clinic.intake.claims import Claim
 from clinic.intake.models import PLACED, Batch, Subject, Upload
 from clinic.jobs import running
 from clinic.jobs.models import Job
-from clinic.readers import archives, detect, limits, signatures
+from clinic.readers import READER_VERSION, archives, detect, limits, signatures
 from clinic.readers.contents import (
     AmbiguousDates,
     Contents,
     Identity,
     Loose,
+    NothingUsable,
     OwnReport,
     Problem,
     Reading,
@@ -47,6 +48,7 @@ SMALL_SECONDS, SMALL_FILE_TESTS = 8, 2_000  # what only reading shows: processor
 ROUND_BYTES, ROUND_TESTS = 1 << 30, 100_000  # read so much, then file it
 MOST_PROBLEMS = 20_000
 _FOUND = ["state", "message", "format", "issuer", "loose", "problems", "faults", "date_order"]
+_FOUND += ["order_assumed", "reader_version", "rereading"]
 
 
 def _unpack(upload: Upload, progress: Progress) -> None:
@@ -133,6 +135,22 @@ def _read_loose(upload: Upload, contents: Contents, loose: Loose) -> Found:
     return [], [claims.subject_of(upload, claims.tidy(loose.identity), unused=True)]
 
 
+def _gives_way_on_dates(upload: Upload, contents: Contents) -> bool:
+    """Where earlier files have these tests with day and month swapped, have the wrong side read again.
+
+    True if that is this file. What a file shows outranks a person's answer, a newer answer an older one,
+    and any answer a folder's setting.
+    """
+    earlier = list(date_orders.contradicted_by(upload, contents))
+    doubtful = [one.pk for one in earlier if one.order_assumed]
+    if earlier and contents.order_assumed and (not doubtful or upload.batch.way == Batch.Way.FOLDER):
+        return True
+    if doubtful:
+        swapped = date_orders.swap(Upload.objects.filter(pk__in=doubtful), upload.batch.by)
+        process(Upload.objects.filter(pk__in=swapped), lambda *_: None, bulk=False)
+    return False
+
+
 def _read_contents(upload: Upload, data: bytes) -> Found:
     order: Any = upload.date_order or None
     try:
@@ -142,11 +160,16 @@ def _read_contents(upload: Upload, data: bytes) -> Found:
             upload.format = patient_lists.FORMAT
             return claims.claims_of_list(upload, listed[0]), _note_problems(upload, listed[1])
         raise
+    if _gives_way_on_dates(upload, contents):
+        order = upload.date_order = date_orders.OTHER[order]
+        contents = detect.read(data, date_order=order)
+    upload.order_assumed = contents.order_assumed
     upload.format, upload.message = contents.format, plain(" ".join(contents.warnings), 2000)
     if contents.unconfirmed or (contents.readings and contents.loose):
         return _read_reports(upload, contents)
     if not contents.readings and contents.loose:
         return _read_loose(upload, contents, contents.loose)
+    upload.loose = {}  # it may have been a document to an earlier release
     table = contents.readings[0].row is not None and not any(
         check(data) for check in (signatures.is_dicom, signatures.is_pdf, signatures.is_xml)
     )
@@ -154,25 +177,37 @@ def _read_contents(upload: Upload, data: bytes) -> Found:
     return found, _note_problems(upload, contents.problems)
 
 
-def _read(upload: Upload) -> Found:
-    """Notes on `upload` what was found."""
-    upload.state, upload.message = State.READ, ""
-    try:
-        return _read_contents(upload, originals.read(upload.file))
-    except OwnReport as why:
-        upload.state, upload.message = State.REFUSED, str(why)
+def _refuse(upload: Upload, why: Refused) -> Found:
+    upload.state = State.DATES if isinstance(why, AmbiguousDates) else State.REFUSED
+    upload.message = plain(str(why), 2000)
+    if upload.batch.way != Batch.Way.COMMAND:
+        upload.message = re.sub(r" \(--date-order[^)]*\)", "", upload.message)
+    if isinstance(why, OwnReport):
         Upload.objects.filter(pk=upload.pk).update(dismissed=True)
-        return [], []
+    if rereading.is_due(upload) and rereading.filed_subjects(upload).exists():
+        if not isinstance(why, NothingUsable):  # its tests are not to go because the stored file is damaged
+            upload.state, upload.message = State.READ, f"It could not be read again. {upload.message}"
+            return [], []
+        rereading.reconcile(upload, [])
+    return [], [claims.subject_of(upload, claims.tidy(why.identity), unused=True)] if why.identity else []
+
+
+def _read(upload: Upload) -> Found:
+    """Notes on `upload` what was found, and corrects what an earlier reading of it gave."""
+    upload.state, upload.message, faults = State.READ, "", upload.faults
+    try:
+        found, others = _read_contents(upload, originals.read(upload.file))
     except Refused as why:
         answered = upload.file.uploads.filter(state=State.READ).exclude(date_order="")
         if isinstance(why, AmbiguousDates) and not upload.date_order and (earlier := answered.last()):
             upload.date_order = earlier.date_order
             return _read(upload)
-        upload.state = State.DATES if isinstance(why, AmbiguousDates) else State.REFUSED
-        upload.message = plain(str(why), 2000)
-        if upload.batch.way != Batch.Way.COMMAND:
-            upload.message = re.sub(r" \(--date-order[^)]*\)", "", upload.message)
-        return [], [claims.subject_of(upload, claims.tidy(why.identity), unused=True)] if why.identity else []
+        return _refuse(upload, why)
+    if not rereading.is_due(upload):
+        return found, others
+    if upload.faults > faults:  # nobody has yet dealt with these
+        Upload.objects.filter(pk=upload.pk).update(dismissed=False)
+    return rereading.reconcile(upload, found), others
 
 
 def _speak_for_earlier_arrivals(upload: Upload) -> None:
@@ -193,6 +228,7 @@ def _finish(read: dict[Upload, list[Subject]]) -> None:
             unchanged = set(pending.values_list("pk", "job"))
             live = [upload for upload in some if (upload.pk, upload.job_id) in unchanged]
             for upload in live:
+                upload.reader_version, upload.rereading = READER_VERSION, False
                 upload.save(update_fields=_FOUND)
                 if upload.format and upload.format != upload.file.format:
                     Original.objects.filter(pk=upload.file.pk).update(format=upload.format)

@@ -27,7 +27,7 @@ def of_files(original_ids: Collection[int]) -> dict[int, Whereabouts]:
         holders = Source.objects.filter(original__in=ids).order_by("exam__eye__patient")
         for original, key in holders.values_list("original", "exam__eye__patient__key").distinct():
             found[original].patients[key] = None
-        versions = Version.objects.filter(original__in=ids, undone=False).order_by()
+        versions = Version.objects.filter(original__in=ids, undone=False, superseded=False).order_by()
         for original, count in versions.filter(exam=None).values_list("original").annotate(Count("pk")):
             found[original or 0].taken_off = count
         moved = versions.filter(exam__isnull=False, corrections__in=ownership.standing(Correction.Kind.MOVE))

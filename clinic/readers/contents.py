@@ -23,7 +23,11 @@ class AmbiguousDates(Refused):
     """Nothing in the file says whether its dates put the day or the month first."""
 
 
-class OwnReport(Refused):
+class NothingUsable(Refused):
+    """The file is whole and was understood, but none of it is a test that can be used."""
+
+
+class OwnReport(NothingUsable):
     """The file is a report that Arcuate wrote, as an archive may send back. Nobody needs to deal with it."""
 
     def __init__(self) -> None:
@@ -104,6 +108,7 @@ class Contents:
     notes: list[Note] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
     loose: Loose | None = None
+    order_assumed: bool = False  # only the stated order of day and month settled its dates
     warnings: list[str] = field(default_factory=list)  # what the tests that were read lack
     unconfirmed: list["Report"] = field(default_factory=list)  # pages whose values a person must confirm
 

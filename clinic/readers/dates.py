@@ -3,7 +3,9 @@
 import datetime as dt
 import re
 from argparse import ArgumentParser
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Literal, get_args
 
 from clinic.readers.cells import MISSING, BadValue, quoted
@@ -27,6 +29,18 @@ SPREADSHEET_EPOCH = dt.date(1899, 12, 30)
 _OLDEST_LIKELY = 105
 # What programs write for an unknown date, beside the first day of a year up to 1904 and any day in 9999.
 _PLACEHOLDERS = {(0, 0, 0), (1111, 11, 11), (1858, 11, 17), (1899, 12, 30), (1899, 12, 31), (1900, 1, 0)}
+_assumed: ContextVar[list[DateOrder] | None] = ContextVar("assumed", default=None)
+
+
+@contextmanager
+def orders_assumed() -> Iterator[list[DateOrder]]:
+    """Lists each stated order that decided a date within the block, as nothing in the file did."""
+    assumed: list[DateOrder] = []
+    token = _assumed.set(assumed)
+    try:
+        yield assumed
+    finally:
+        _assumed.reset(token)
 
 
 def split_clock(text: str) -> tuple[str, str]:
@@ -63,6 +77,8 @@ def settle_order(values: Iterable[tuple[str, str]], stated: DateOrder | None) ->
     if len(shown) == 1:
         return next(iter(shown))
     if stated:
+        if (shown or doubtful) and (assumed := _assumed.get()) is not None:
+            assumed.append(stated)
         return stated
     fix = "Say which order the file uses (--date-order dmy or mdy), or write the dates as YYYY-MM-DD."
     if shown:

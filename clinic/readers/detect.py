@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from clinic.readers import exam_table, limits, oct_tables, octopus, omissions, signatures, topcon
-from clinic.readers.contents import Contents, DateOrder, Identity, Problem, Refused
+from clinic.readers import dates, exam_table, limits, oct_tables, octopus, omissions, signatures, topcon
+from clinic.readers.contents import Contents, DateOrder, Identity, NothingUsable, Problem, Refused
 from clinic.readers.errors import named_errors
 from clinic.readers.table_files import candidate_sheets, is_workbook
 from clinic.readers.tables import Table, find_table
@@ -82,7 +82,7 @@ def _contents(data: bytes, date_order: DateOrder | None) -> Contents:
 def _nothing_usable(problems: list[Problem]) -> Refused:
     causes = "; ".join(str(problem).rstrip(".") for problem in problems[:3])
     more = f"; and {len(problems) - 3:,} more" if len(problems) > 3 else ""
-    why = Refused(
+    why = NothingUsable(
         f"Nothing in the file can be used: {causes}{more}." if causes else "The file holds no test."
     )
     if len(ids := {problem.patient_id for problem in problems}) == 1 and all(ids):
@@ -99,7 +99,9 @@ def read(data: bytes, *, date_order: DateOrder | None = None) -> Contents:
     limits.check_size(len(data))
     if not data or data.isspace():
         raise Refused("The file is empty.")
-    contents = _contents(data, date_order)
+    with dates.orders_assumed() as assumed:
+        contents = _contents(data, date_order)
     if not (contents.readings or contents.loose or contents.unconfirmed):
         raise _nothing_usable(contents.problems)
-    return replace(contents, warnings=[*contents.warnings, *omissions.warnings_on(contents)])
+    warnings = [*contents.warnings, *omissions.warnings_on(contents)]
+    return replace(contents, warnings=warnings, order_assumed=bool(assumed))

@@ -162,8 +162,9 @@ def clear_flags(exam: Exam, by: User | None) -> None:
 
 
 def may_return(withdrawn: QuerySet[Version]) -> QuerySet[Version]:
-    """Those of the versions that are off the record, though neither an undo nor a person keeps them off."""
-    return withdrawn.filter(exam=None, undone=False).exclude(corrections__in=ownership.standing(Kind.REMOVAL))
+    """Those of the versions that are off the record, though nothing keeps them off."""
+    free = withdrawn.filter(exam=None, undone=False, superseded=False)
+    return free.exclude(corrections__in=ownership.standing(Kind.REMOVAL))
 
 
 def reverse(correction: Correction, by: User | None) -> None:

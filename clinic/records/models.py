@@ -9,6 +9,7 @@ from django.utils import timezone
 
 from clinic.readers.cells import visible
 from clinic.readers.contents import Richness
+from clinic.readers.dates import unless_placeholder
 from ml.exams import EXAM_TYPES, Side, years_between
 
 TESTS = {"field": "Visual field", "rnfl": "RNFL scan", "macula": "Macular scan"}
@@ -61,7 +62,8 @@ class Patient(models.Model):
         return self.merged_into.survivor if self.merged_into else self
 
     def age_on(self, date: dt.date) -> float | None:
-        return years_between(self.birth_date, date) if self.birth_date else None
+        born = unless_placeholder(self.birth_date)  # release 0.1.0 stored 1900-01-01 as if it were true
+        return years_between(born, date) if born else None
 
 
 class Identifier(models.Model):
@@ -206,6 +208,7 @@ class Version(models.Model):
     # The eye that its file named. A merge leaves it alone: see `ownership`.
     home = models.ForeignKey(Eye, models.SET_NULL, null=True, related_name="+")
     undone = models.BooleanField(default=False)  # its upload is
+    superseded = models.BooleanField(default=False)  # by another reading of its file: see `replacing`
     mirrored = models.BooleanField(default=False)
     kind = models.CharField(max_length=10)
     date = models.DateField()
@@ -229,6 +232,7 @@ class Correction(models.Model):
         REMOVAL = "removal", "Taken off the record"
         MERGE = "merge", "Records merged"
         DETAILS = "details", "Details corrected"
+        REREAD = "reread", "File read again"
 
     kind = models.CharField(max_length=10, choices=Kind)
     # None only for a move from a patient who has since been erased.

@@ -16,13 +16,19 @@ from clinic.intake.matching import Register, identity_of
 from clinic.intake.models import Upload
 from clinic.intake.views import picking
 from clinic.intake.views.picking import STAFF
-from clinic.records import corrections, details, merging, search
+from clinic.records import corrections, details, merging, replacing, search
 from clinic.records.access import open_exam, open_patient
 from clinic.records.corrections import Cannot
 from clinic.records.models import TESTS, Correction, Exam, Patient
 
-REVERSALS = {"merge": merging.unmerge, "details": details.reverse}
+REVERSALS = {"merge": merging.unmerge, "details": details.reverse, "reread": replacing.reverse}
 page_or_form = require_http_methods(["GET", "HEAD", "POST"])
+
+
+def _changes_in(correction: Correction) -> object:
+    if correction.kind == Correction.Kind.REREAD:
+        return replacing.counts_in(correction)
+    return details.changes_in(correction) if correction.kind == Correction.Kind.DETAILS else []
 
 
 @allow(TECHNICIAN)
@@ -77,7 +83,7 @@ def record(request: SignedInRequest, key: UUID) -> HttpResponse:
         ],
         "waiting": waiting.for_patient(patient),
         "corrections": [
-            (one, details.changes_in(one) if one.kind == Correction.Kind.DETAILS else [])
+            (one, _changes_in(one))
             for one in corrections.history(patient).annotate(date=Min("versions__date"))[:100]
         ],
     }

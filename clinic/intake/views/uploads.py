@@ -13,7 +13,7 @@ from django.views.decorators.http import require_http_methods, require_POST, req
 
 from clinic.accounts import audit
 from clinic.accounts.roles import TECHNICIAN, SignedInRequest, allow
-from clinic.intake import batches, decisions, outcomes, undoing, whereabouts
+from clinic.intake import batches, date_orders, decisions, outcomes, undoing, whereabouts
 from clinic.intake.models import DATE_ORDERS, Batch, Subject, Upload
 from clinic.intake.views.picking import STAFF
 from clinic.jobs.models import Job
@@ -172,6 +172,9 @@ def change_batch(request: SignedInRequest, pk: int) -> HttpResponse:
 @require_POST
 def change_file(request: SignedInRequest, pk: int) -> HttpResponse:
     upload, action = get_object_or_404(Upload, pk=pk), request.POST.get("action")
+    if action == "swap_dates":
+        # The order on the page is sent too, so that a second click does not swap them back.
+        date_orders.swap(Upload.objects.filter(pk=pk, date_order=request.POST.get("order", "")), request.user)
     if action in ("aside", "take_up"):
         decisions.set_aside(upload, request.user, aside=action == "aside")
     _change(request, Upload.objects.filter(pk=pk))

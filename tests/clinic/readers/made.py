@@ -9,7 +9,7 @@ import numpy as np
 import openpyxl
 import pydicom
 from PIL import Image
-from pydicom.uid import generate_uid
+from pydicom.uid import ImplicitVRLittleEndian, generate_uid
 
 from clinic.demo.samples.opv import write_opv
 from clinic.readers.contents import Identity
@@ -95,6 +95,26 @@ def dicom_of(sop_class, values=None, **more):
             dataset.set_pixel_data(values, "RGB" if values.ndim == 3 else "MONOCHROME2", 8 * values.itemsize)
 
     return edited(write_opv(WHO, field()), change)
+
+
+def with_tags(data, block=0x10, implicit=False):
+    """A DICOM file with Zeiss's index tags."""
+
+    def change(dataset):
+        dataset.add_new((0x7717, block), "LO", "99CZM_HFA_EMR_2")
+        values = {
+            1: "Central 24-2 Threshold Test",
+            2: "SITA-Fast",
+            0x10: "22",
+            0x16: "-6.25",
+            0x32: "20200619",
+        }
+        for element, value in values.items():
+            dataset.add_new((0x7717, block << 8 | element), "LO", value)
+        if implicit:
+            dataset.file_meta.TransferSyntaxUID = ImplicitVRLittleEndian
+
+    return edited(data, change)
 
 
 def picture(kind="PNG", size=(64, 48), **options):

@@ -7,7 +7,6 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from pydicom.uid import ImplicitVRLittleEndian
 
 from clinic.demo.samples.octopus import simulated_g, write_octopus
 from clinic.demo.samples.opv import write_encapsulated, write_opv
@@ -21,7 +20,7 @@ from clinic.readers.redact import redact
 from ml.exams import EyeRecord, Printed, RnflScan
 from ml.fields.series import split_series
 from tests.clinic.readers import made
-from tests.clinic.readers.made import WHO, csv, edited, item, rows
+from tests.clinic.readers.made import WHO, csv, edited, item, rows, with_tags
 
 FAULTS = [
     "e2e_born_1935.e2e",
@@ -225,24 +224,6 @@ def test_a_retest_in_an_open_study_has_its_own_date():
     field = exam(opv(PerformedProcedureStepStartDate="20200619", PerformedProcedureStepStartTime="081500"))
     assert (field.date, field.time) == (dt.date(2020, 6, 19), dt.time(8, 15))
     assert exam(opv(SeriesDate="20200619")).date == dt.date(2020, 6, 19)
-
-
-def with_tags(data, block=0x10, implicit=False):
-    def change(dataset):
-        dataset.add_new((0x7717, block), "LO", "99CZM_HFA_EMR_2")
-        values = {
-            1: "Central 24-2 Threshold Test",
-            2: "SITA-Fast",
-            0x10: "22",
-            0x16: "-6.25",
-            0x32: "20200619",
-        }
-        for element, value in values.items():
-            dataset.add_new((0x7717, block << 8 | element), "LO", value)
-        if implicit:
-            dataset.file_meta.TransferSyntaxUID = ImplicitVRLittleEndian
-
-    return edited(data, change)
 
 
 @pytest.mark.parametrize("options", [{}, {"block": 0x12}, {"implicit": True}])
