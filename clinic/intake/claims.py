@@ -96,11 +96,6 @@ def subject_of(upload: Upload, who: Identity, *, unused: bool = False, **columns
     )
 
 
-def page_key(upload: Upload, page: int) -> str:
-    """The key of the subject that stands for one page of a report, which a person is to confirm."""
-    return hashlib.blake2b(f"page {page} of {upload.file.pk}".encode(), digest_size=16).hexdigest()
-
-
 def _completed(identities: Iterable[Identity]) -> dict[Identity, Identity]:
     """People often fill in a name or birth date on a patient's first row only."""
     groups = defaultdict(list)

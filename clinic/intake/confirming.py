@@ -14,7 +14,7 @@ from clinic.accounts.models import User
 from clinic.intake import claims, decisions, erased, names
 from clinic.intake.claims import Claim
 from clinic.intake.matching import Register, identity_of
-from clinic.intake.models import PLACED, Draft, Subject, Upload
+from clinic.intake.models import PAGE, PLACED, Draft, Subject, Upload
 from clinic.readers.contents import Richness
 from clinic.readers.printouts.report import Report, Texts
 from clinic.records import corrections
@@ -81,8 +81,10 @@ def _repeats_its_document(subject: Subject, report: Report, patient: Patient) ->
 
 
 def _hold(upload: Upload, report: Report) -> None:
-    key = f"page {report.page} of {upload.file.pk}"
-    own = upload.subjects.filter(key__startswith=f"page {report.page} of ")  # an erasure may replace the file
+    key = f"{PAGE}{report.page} of {upload.file.pk}"
+    own = upload.subjects.filter(
+        key__startswith=f"{PAGE}{report.page} of "
+    )  # an erasure may replace the file
     # An undone file that is put back has its confirmed tests again.
     own.filter(state=State.DECIDED).update(state=State.FILED)
     if own.exists():

@@ -10,6 +10,7 @@ from clinic.records.models import Identifier, Original, Patient
 
 DATE_ORDERS = [("dmy", "Day first: 03/04/2020 is 3 April"), ("mdy", "Month first: 03/04/2020 is March 4")]
 PLACED = "placed"  # the key of a subject that a person made by placing a picture or document
+PAGE = "page "  # begins the key of a subject that stands for a report's page, which a person confirms
 
 
 def _reader_version() -> int:

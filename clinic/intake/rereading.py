@@ -12,9 +12,9 @@ from django.db.models import Q, QuerySet
 
 from clinic.accounts.models import User
 from clinic.intake import batches, names
-from clinic.intake.claims import Claim, page_key
+from clinic.intake.claims import Claim
 from clinic.intake.matching import DETAILS, identity_of
-from clinic.intake.models import PLACED, Subject, Upload
+from clinic.intake.models import PAGE, PLACED, Subject, Upload
 from clinic.jobs import queueing
 from clinic.jobs.models import Job
 from clinic.readers import READER_VERSION, dates
@@ -217,9 +217,7 @@ def reconcile(upload: Upload, claims: list[Claim]) -> list[Claim]:
     gives_tests = any(reading.exam.kind in TESTS for claim in claims for reading in claim.readings)
     settled = set()
     # What a person confirmed from a page is theirs, and is not read again.
-    subjects = [
-        one for one in filed_subjects(upload) if one.key != page_key(upload, min(one.rows, default=1))
-    ]
+    subjects = list(filed_subjects(upload).exclude(key__startswith=PAGE))
     for some in chunks(_counterparts(subjects, claims), PEOPLE_AT_ONCE):
         with filing_lock():
             if not Upload.objects.filter(pk=upload.pk, state=State.PENDING, original=upload.file).exists():

@@ -38,9 +38,19 @@ def versions_from(original: Original, patient: Patient) -> list[Version]:
     return [*ownership.refreshed(list(stored)), *unstored]
 
 
-def _content(version: Version) -> tuple[bytes, int, int, bytes]:
-    """Encoded afresh, since a later release's values have more attributes."""
-    return codec.encode(as_read(version)), version.richness, version.row, bytes(version.png)
+def _comparable(value: object) -> object:
+    """Plain data that is equal whatever its keys' order, and whatever a new library does to a last digit."""
+    if isinstance(value, dict):
+        return tuple((name, _comparable(value[name])) for name in sorted(value))
+    if isinstance(value, list):
+        return tuple(map(_comparable, value))
+    return round(value, 6) if isinstance(value, float) else value
+
+
+def _content(version: Version) -> tuple[object, int, int, bytes]:
+    """Decoded first, which gives an earlier release's value the attributes that it lacked."""
+    value = _comparable(codec.as_json(codec.encode(as_read(version))))
+    return value, version.richness, version.row, bytes(version.png)
 
 
 def _sitting(value: Any) -> tuple:
