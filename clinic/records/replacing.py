@@ -6,8 +6,10 @@ one is kept, superseded.
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, is_dataclass
 from typing import Any
+
+import numpy as np
 
 from clinic.accounts.models import User
 from clinic.records import corrections, ownership, revisions, settling
@@ -16,7 +18,6 @@ from clinic.records.filing import FOLLOWED
 from clinic.records.locks import filing_lock
 from clinic.records.models import Correction, Exam, Eye, Original, Patient, Version
 from clinic.records.settling import as_read, day_of
-from ml import codec
 
 Kind = Correction.Kind
 
@@ -39,18 +40,21 @@ def versions_from(original: Original, patient: Patient) -> list[Version]:
 
 
 def _comparable(value: object) -> object:
-    """Plain data that is equal whatever its keys' order, and whatever a new library does to a last digit."""
+    """Plain data that is equal for equal values, whatever a new library does to a last digit.
+
+    Stored bytes cannot be compared: an earlier release's lack the attributes that were added since.
+    """
+    if is_dataclass(value):
+        return tuple(_comparable(getattr(value, attribute.name)) for attribute in fields(value))
     if isinstance(value, dict):
         return tuple((name, _comparable(value[name])) for name in sorted(value))
-    if isinstance(value, list):
-        return tuple(map(_comparable, value))
-    return round(value, 6) if isinstance(value, float) else value
+    if isinstance(value, np.ndarray | float):
+        return (np.nan_to_num(np.round(value, 6), nan=np.inf).astype(float) + 0.0).tobytes()  # + 0.0: no -0
+    return value
 
 
 def _content(version: Version) -> tuple[object, int, int, bytes]:
-    """Decoded first, which gives an earlier release's value the attributes that it lacked."""
-    value = _comparable(codec.as_json(codec.encode(as_read(version))))
-    return value, version.richness, version.row, bytes(version.png)
+    return _comparable(as_read(version)), version.richness, version.row, bytes(version.png)
 
 
 def _sitting(value: Any) -> tuple:
