@@ -28,7 +28,7 @@ class Example:
         eye = Eye.objects.filter(patient__identifiers__value=patient_id(number), side=self.side).first()
         if not eye:
             return ""
-        key = eye.pk if self.page.endswith(":report") else eye.patient.key
+        key = eye.patient.key if self.page in ("review:overview", "reports:patient_page") else eye.pk
         return reverse(self.page, args=[key], fragment=self.anchor or None)
 
 

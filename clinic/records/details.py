@@ -39,7 +39,7 @@ def changes_in(correction: Correction) -> list[tuple[str, object, object]]:
     """What a correction of details changed: each item's name, its old value and its new one."""
     before, after = before_and_after(correction)
     items = [(label, getattr(before, name), getattr(after, name)) for name, label in FIELDS.items()]
-    old_ids, new_ids = (", ".join(sorted(value for _, value in one.ids)) for one in (before, after))
+    old_ids, new_ids = (", ".join(sorted({value for _, value in one.ids})) for one in (before, after))
     return [(label, old, new) for label, old, new in [*items, ("ids", old_ids, new_ids)] if old != new]
 
 
