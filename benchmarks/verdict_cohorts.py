@@ -44,15 +44,19 @@ def eye_of(years: np.ndarray, ages: np.ndarray, db: np.ndarray, um: np.ndarray |
 
 
 def respaced(
-    eyes: list[RealEye], rng: np.random.Generator | None = None, sector_loss: bool = False
+    eyes: list[RealEye], rng: np.random.Generator | None = None, sector_loss: bool = False, visits: int = 10
 ) -> list[TableEye]:
-    """Ten weekly retests, half a year apart and with age held still. `rng` shuffles them."""
-    years, found = np.arange(10) / 2, []
+    """Weekly retests, half a year apart and with age held still.
+
+    `rng` shuffles them. For more visits than an eye has fields, it deals each field several times.
+    """
+    years, found = np.arange(visits) / 2, []
     for eye in eyes:
-        db = (eye.db if rng is None else rng.permutation(eye.db))[:10]
+        dealt = np.tile(eye.db, (-(-visits // len(eye.db)), 1))
+        db = (dealt if rng is None else rng.permutation(dealt))[:visits]
         if sector_loss and rng:
             db = np.maximum(db + years[:, None] * _sector_rate(db.mean(axis=0), rng), 0)
-        found.append(eye_of(years, np.full(10, eye.ages[0]), db))
+        found.append(eye_of(years, np.full(visits, eye.ages[0]), db))
     return found
 
 
@@ -62,6 +66,11 @@ def shuffled(eyes: list[RealEye], rng: np.random.Generator) -> list[TableEye]:
         eye_of(eye.years, eye.ages, np.maximum(rng.permutation(eye.db - eye.normal_db) + eye.normal_db, 0))
         for eye in eyes
     ]
+
+
+def backwards(eyes: list[RealEye]) -> list[TableEye]:
+    """The last field first. Each keeps its age, so that ageing passes for neither loss nor gain."""
+    return [eye_of(eye.years[-1] - eye.years[::-1], eye.ages[::-1], eye.db[::-1]) for eye in eyes]
 
 
 def with_rnfl_ageing(eyes: list[TableEye], rng: np.random.Generator) -> list[TableEye]:

@@ -1,6 +1,7 @@
 """The verdict beside the six methods, visit by visit, under each kind of noise. Prints Markdown."""
 
 import argparse
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,27 +13,36 @@ from benchmarks.harness import SHARED
 from clinic.analysis.cohort_table import TableEye
 from ml.fields.method import MIN_FIELDS, TITLES
 from ml.simulation.series import NOISES
-from ml.training.recipes.real_eyes import read_eyes
+from ml.training.recipes.real_eyes import RealEye, read_eyes
 from ml.verdict.analysis import analyse_eye
+from ml.verdict.results import READING_LABELS, Verdict
 
 FIRST_LOOK = 3
-Row = Sequence[object]
+EARLY_VISITS = range(5, 11)
+METHODS = {**TITLES, "vote": "Vote"}
 
 
 @dataclass(frozen=True)
 class Looks:
     """One eye at each visit."""
 
-    states: list[str]
+    verdicts: list[Verdict]
     flagged: set[str]  # by these methods, at any visit
     p: dict[str, list[float]]  # one-sided, by "verdict", "md" and "poplr"; from the fifth field
+
+    @property
+    def states(self) -> list[str]:
+        return [verdict.state for verdict in self.verdicts]
+
+    def state_at(self, visit: int) -> str:
+        return self.verdicts[visit - FIRST_LOOK].state
 
 
 def look(eye: TableEye, last_only: bool = False) -> Looks:
     looks = Looks([], set(), {"verdict": [], "md": [], "poplr": []})
     for visit in eye.visits[-1:] if last_only else eye.visits[FIRST_LOOK - 1 :]:
         analysis = analyse_eye(eye.record(visit))
-        looks.states.append(analysis.verdict.state)
+        looks.verdicts.append(analysis.verdict)
         if (series := analysis.fields.main) and (trend := series.md_trend) and series.poplr_p:
             looks.flagged.update(method.name for method in series.methods if method.worsening)
             looks.flagged.update(["vote"] * (series.vote == "progressing"))
@@ -42,101 +52,101 @@ def look(eye: TableEye, last_only: bool = False) -> Looks:
     return looks
 
 
-def share(flags: Sequence[object]) -> str:
+def share(flags: Sequence[object] | np.ndarray) -> str:
     return f"{100 * np.mean(np.array(flags, bool)):.1f}"
-
-
-def ever(eyes: list[Looks]) -> list[str]:
-    called = share(["progressing" in eye.states for eye in eyes])
-    return [called, *(share([name in eye.flagged for eye in eyes]) for name in (*TITLES, "vote"))]
 
 
 class Study:
     def __init__(self) -> None:
-        self.stable: list[Row] = []
-        self.worsening: list[Row] = []
-        self.sector: list[Row] = []
-        self.single: list[Row] = []
+        self.tables: dict[str, list[tuple[str, dict[str, object]]]] = defaultdict(list)
 
     def add_stable(self, name: str, cohort: list[TableEye]) -> list[Looks]:
         eyes = [look(eye) for eye in cohort]
-        worried = share([{"suspect", "progressing"} & set(eye.states) for eye in eyes])
-        settled = share([eye.states[-1] == "no_change" for eye in eyes])
-        self.stable.append([name, len(eyes), *ever(eyes), worried, settled])
+        cells = {
+            "Eyes": len(eyes),
+            "Verdict": share(["progressing" in eye.states for eye in eyes]),
+            **{title: share([key in eye.flagged for eye in eyes]) for key, title in METHODS.items()},
+            "Visits that read suspect": share([state == "suspect" for eye in eyes for state in eye.states]),
+            "No change at the end": share([eye.states[-1] == "no_change" for eye in eyes]),
+        }
+        self.tables["Stable eyes ever called, %"].append((name, cells))
         return eyes
 
     def add_worsening(self, name: str, cohort: list[TableEye], stable: list[Looks]) -> None:
         eyes = [look(eye) for eye in cohort]
-        matched = []
-        for method in (
-            "md",
-            "poplr",
-        ):  # one level for every look, such that 5% of the stable eyes ever pass it
-            level = np.sort([min(eye.p[method]) for eye in stable])[int(0.05 * len(stable))]
-            matched.append(share([min(eye.p[method]) < level for eye in eyes]))
-        self.worsening.append([name, len(eyes), *ever(eyes), *matched])
+        called = np.array([[eye.state_at(visit) == "progressing" for visit in EARLY_VISITS] for eye in eyes])
+        cells: dict[str, object] = {"Eyes": len(eyes)}
+        cells |= {f"Visit {visit}": share(flags) for visit, flags in zip(EARLY_VISITS, called.T, strict=True)}
+        cells["Mean"] = share(called)
+        for key, title in (("verdict", "`change_p`"), ("md", "MD trend"), ("poplr", "PoPLR")):
+            # One level for every look, such that 5% of the stable eyes ever pass it.
+            level = np.sort([min(eye.p[key]) for eye in stable])[int(0.05 * len(stable))]
+            cells[f"Mean by {title}"] = share([np.minimum.accumulate(eye.p[key]) < level for eye in eyes])
+        self.tables["Worsening eyes called, %"].append((name, cells))
 
     def add_sector(self, name: str, cohort: list[TableEye]) -> None:
         states = [look(eye, last_only=True).states[-1] for eye in cohort]
-        self.sector.append(
-            [
-                name,
-                len(states),
-                *(share([s == wanted for s in states]) for wanted in ("no_change", "progressing")),
-            ]
-        )
+        cells = {
+            "Eyes": len(states),
+            "No change": share([state == "no_change" for state in states]),
+            "Progressing": share([state == "progressing" for state in states]),
+        }
+        self.tables["One sector loses 1.5 dB a year: tenth visit, %"].append((name, cells))
 
-    def add_single(self, name: str, cohort: list[TableEye]) -> None:
+    def add_last_visit(self, name: str, cohort: list[TableEye]) -> None:
         eyes = [look(eye, last_only=True) for eye in cohort]
-        hits = [[eye.p[method][0] < 0.05 for eye in eyes] for method in ("verdict", "md", "poplr")]
-        self.single.append([name, len(eyes), *(f"{sum(flags)} ({share(flags)}%)" for flags in hits)])
+        cells: dict[str, object] = {"Eyes": len(eyes)}
+        for reading, label in READING_LABELS.items():
+            cells[label] = share([eye.verdicts[-1].reading == reading for eye in eyes])
+        cells["`change_p` < 0.05"] = share([(eye.verdicts[-1].change_p or 1) < 0.05 for eye in eyes])
+        self.tables["Real series of 5 or 6 fields: last visit, %"].append((name, cells))
 
     def lines(self) -> Iterator[str]:
-        methods = ["Verdict", *TITLES.values(), "Vote"]
-        for title, columns, rows in (
-            (
-                "Stable eyes ever called progressing, %",
-                [*methods, "Ever suspect or worse", "No change at the end"],
-                self.stable,
-            ),
-            (
-                "Worsening eyes called by the tenth visit, %",
-                [*methods, "MD at 5%", "PoPLR at 5%"],
-                self.worsening,
-            ),
-            ("One sector loses 1.5 dB a year: tenth visit, %", ["No change", "Progressing"], self.sector),
-            ("One look: p < 0.05", ["`change_p`", "MD trend, one-sided", "PoPLR"], self.single),
-        ):
-            if rows:
-                header = [title, "Eyes", *columns]
-                yield from (
-                    f"| {' | '.join(map(str, row))} |" for row in (header, ["---"] * len(header), *rows)
-                )
-                yield ""
+        for title, rows in self.tables.items():
+            header = [title, *rows[0][1]]
+            body = [[name, *map(str, cells.values())] for name, cells in rows]
+            yield from (f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *body))
+            yield ""
+
+
+def _uwhvf(folder: Path) -> list[RealEye]:
+    return [eye for eye in read_eyes(folder / "uwhvf.csv") if len(eye.years) >= MIN_FIELDS]
+
+
+def _retest(folder: Path, count: int) -> list[RealEye]:
+    eyes = read_eyes(folder / "retest.csv")
+    return eyes * -(-count // len(eyes))
+
+
+def _held_out(folder: Path) -> list[RealEye]:
+    return [eye for eye in _uwhvf(folder) if eye.held_out]
 
 
 def lei(study: Study, folder: Path, count: int) -> None:
     stable = cohorts.table(folder / "lei_stable_reliable.csv")
-    reference = study.add_stable("LEI (synthetic)", stable)
-    study.add_stable("LEI, RNFL ageing added", cohorts.with_rnfl_ageing(stable, np.random.default_rng(1)))
-    study.add_worsening("LEI (synthetic)", cohorts.table(folder / "lei_reliable.csv"), reference)
+    study.add_stable("LEI (synthetic)", stable)
+    draws = cohorts.with_rnfl_ageing(stable * 4, np.random.default_rng(1))
+    aged = study.add_stable("LEI, RNFL ageing added, four draws", draws)
+    study.add_worsening("LEI (synthetic)", cohorts.table(folder / "lei_reliable.csv"), aged)
+
+
+def retest(study: Study, folder: Path, count: int) -> None:
+    rng = np.random.default_rng(2)
+    study.add_stable("Retest eyes, in true order", cohorts.respaced(read_eyes(folder / "retest.csv")))
+    study.add_stable("Retest eyes, shuffled", cohorts.respaced(_retest(folder, 3 * count), rng))
+    study.add_sector("Retest eyes, shuffled", cohorts.respaced(_retest(folder, count), rng, sector_loss=True))
 
 
 def real(study: Study, folder: Path, count: int) -> None:
-    rng, retest = np.random.default_rng(2), read_eyes(folder / "retest.csv")
-    eyes = [eye for eye in read_eyes(folder / "uwhvf.csv") if len(eye.years) >= MIN_FIELDS]
-    repeated = retest * -(-count // len(retest))
-    study.add_stable("Retest eyes, in true order", cohorts.respaced(retest))
-    study.add_stable("Retest eyes, shuffled", cohorts.respaced(repeated, rng))
-    study.add_stable("UWHVF shuffled, 5 or 6 visits", cohorts.shuffled(eyes, rng))
-    study.add_sector("Retest eyes, shuffled", cohorts.respaced(repeated, rng, sector_loss=True))
-    study.add_single("UWHVF in true order (fitted on)", [cohorts.eye_of(e.years, e.ages, e.db) for e in eyes])
-    study.add_single("UWHVF shuffled, ageing put back", cohorts.shuffled(eyes * 3, rng))
+    eyes = _uwhvf(folder)
+    study.add_last_visit("UWHVF", [cohorts.eye_of(eye.years, eye.ages, eye.db) for eye in eyes])
+    study.add_last_visit("Run backwards", cohorts.backwards(eyes))
+    study.add_last_visit("Run backwards, held-out patients", cohorts.backwards(_held_out(folder)))
+    study.add_last_visit("Shuffled, ageing put back", cohorts.shuffled(eyes, np.random.default_rng(2)))
 
 
 def simulated(study: Study, folder: Path, count: int) -> None:
-    rng = np.random.default_rng(3)
-    eyes = [eye for eye in read_eyes(folder / "uwhvf.csv") if len(eye.years) >= MIN_FIELDS]
+    rng, eyes = np.random.default_rng(3), _held_out(folder)
     for kind, noise in NOISES.items():
         oct = kind != "retest-like"
         name = f"Simulated, {kind}, {'with' if oct else 'no'} OCT"
@@ -149,13 +159,14 @@ def simulated(study: Study, folder: Path, count: int) -> None:
 
 def long(study: Study, folder: Path, count: int) -> None:
     rng = np.random.default_rng(4)
-    eyes = [eye for eye in read_eyes(folder / "uwhvf.csv") if len(eye.years) >= MIN_FIELDS]
-    for oct in (False, True):
-        cohort = cohorts.simulated(eyes, "stable", NOISES["retest-like"], count // 2, 30, rng, oct)
-        study.add_stable(f"Simulated, 30 visits, {'with' if oct else 'no'} OCT", cohort)
+    study.add_stable(
+        "Retest eyes, shuffled, 30 visits", cohorts.respaced(_retest(folder, count), rng, visits=30)
+    )
+    cohort = cohorts.simulated(_held_out(folder), "stable", NOISES["reliable"], count, 30, rng, True)
+    study.add_stable("Simulated, reliable, with OCT, 30 visits", cohort)
 
 
-PARTS = {part.__name__: part for part in (lei, real, simulated, long)}
+PARTS = {part.__name__: part for part in (lei, retest, real, simulated, long)}
 
 
 def main() -> None:

@@ -30,6 +30,7 @@ METHOD_COLUMNS = (
 VERDICT_COLUMNS = (
     *("verdict", "change_p", "where", "rate", "rate_low", "rate_high", "rate_unit"),
     *("diffuse", "oct_only", "warnings", "events", "why"),
+    *("reading", "chance_half_db", "chance_one_db", "recent_rate"),
 )
 ASSESSMENT_COLUMNS = ("attention", "findings", "next_test")
 
@@ -91,6 +92,10 @@ def _verdict_cells(analysis: EyeAnalysis) -> tuple[object, ...]:
         " ".join(alert.kind for alert in verdict.warnings),
         analysis.events and analysis.events.alert,
         verdict.why,
+        verdict.reading,
+        _decimal(verdict.chance_half_db),
+        _decimal(verdict.chance_one_db),
+        _decimal(verdict.recent_rate.per_year if verdict.recent_rate else None),
     )
 
 

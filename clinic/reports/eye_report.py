@@ -56,7 +56,7 @@ def _conclusion(eye: EyeSummary, assessed: EyeAssessment) -> str:
     if assessed.by_clinician:
         label = f"{assessed.label} (clinician's judgement)"
     elif eye.verdict:
-        label = eye.verdict.label
+        label = eye.verdict.reading_label
     else:
         return "Not tested" if eye.standing.state == "none" else "No current result"
     unearned = assessed.state == "no_change" and assessed.attention != "clear"
@@ -69,7 +69,7 @@ def _reasons(column: EyeColumn, assessment: Assessment) -> list[str]:
     if not (verdict := eye.verdict):
         failed = "The analysis failed, so nothing is known about change."
         return ["There are no fields or scans of this eye." if eye.standing.state == "none" else failed]
-    sentences = [verdict.why, *verdict.qualifiers, eye.dissent]
+    sentences = [verdict.why, verdict.chances_text, *verdict.qualifiers, eye.dissent]
     sentences += [f"RNFL normal limits. {caution}" for caution in column.scan_cautions]
     assessed = assessment.eye(side)
     if assessed.by_clinician and assessed.judgement:
@@ -78,7 +78,7 @@ def _reasons(column: EyeColumn, assessment: Assessment) -> list[str]:
             if assessed.judgement.overruled
             else "Arcuate's verdict now"
         )
-        sentences.insert(0, f"{whose} is “{verdict.label.lower()}”.")
+        sentences.insert(0, f"{whose} is “{verdict.reading_label.lower()}”.")
     return [sentence for sentence in sentences if sentence]
 
 

@@ -7,7 +7,8 @@ from django.utils.translation import gettext as _
 from clinic.accounts.models import Clinic
 from clinic.reports.plain_words import eye_name, long_date
 from ml.assessment.results import Assessment
-from ml.prognosis.results import CHECKED_YEARS, Outlook, percent
+from ml.prognosis.results import CHECKED_YEARS, Outlook
+from ml.verdict.wording import chance_text
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ def _why_none(outlook: Outlook) -> str:
 def _chance(of: str, outlook: Outlook) -> PlainChance:
     if outlook.chance is None or outlook.years is None:
         return PlainChance(of, _why_none(outlook))
-    bound, share = percent(outlook.chance).removesuffix("%").split()
+    bound, share = chance_text(outlook.chance).removesuffix("%").split()
     in_100 = {
         "under": _("less than %(share)s in 100"),
         "about": _("about %(share)s in 100"),

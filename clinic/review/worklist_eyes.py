@@ -65,7 +65,7 @@ def _row(eye: Eye, analysis: EyeAnalysis) -> EyeRow:
     ages = [test.age for tests in (analysis.fields.fields, scans) for test in tests if test.age is not None]
     return EyeRow(
         eye=eye,
-        reading=verdict.label,
+        reading=verdict.reading_label,
         age=max(ages, default=None),
         rate=rate.per_year if rate else None,
         rate_unit=rate.unit if rate else "",

@@ -102,7 +102,7 @@ def _unsettled(chart: Chart, verdict: Verdict) -> Finding:
         )
     if verdict.basis == "no_tests":
         return chart.finding("no_tests", "watch", "No usable test", verdict.why, "Test the eye.", mark="")
-    return chart.finding("too_early", "watch", verdict.label, verdict.why, "Keep testing.", **said)
+    return chart.finding("too_early", "watch", verdict.reading_label, verdict.why, "Keep testing.", **said)
 
 
 def _steady_structure(verdict: Verdict) -> bool:

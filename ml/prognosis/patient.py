@@ -64,7 +64,7 @@ def _own_rate(facts: EyeFacts, history: History | None) -> OwnRate | None:
     state = facts.state or (verdict.state if verdict else None)
     if state == "no_change":
         return None
-    stated = [rate for rate in (verdict.rate,) if rate] if verdict else []
+    stated = [rate for rate in (verdict.rate, verdict.recent_rate) if rate] if verdict else []
     rates = [_in_db(rate) for rate in stated if rate.unit == "dB" or history is None]
     if state == "progressing":
         of_md = courses.md_rate(history) if history else None

@@ -7,6 +7,7 @@ from typing import Literal
 import numpy as np
 
 from ml.exams import Side
+from ml.verdict.wording import chance_text
 
 SEVERE_DB = -22.0  # severe loss: an MD at or below this
 CHECKED_YEARS = 10  # forecasts were compared with real fields up to this far ahead
@@ -83,22 +84,15 @@ class Outlook:
             if self.lifetime
             else f"{self.years:.0f} years"
         )
-        chances = f"{percent(self.usual_chance)} under usual care"
+        chances = f"{chance_text(self.usual_chance)} under usual care"
         if self.own_rate:
-            chances = f"{percent(self.chance)} if nothing is changed; {chances}"
+            chances = f"{chance_text(self.chance)} if nothing is changed; {chances}"
         sentences = [f"Chance of severe loss within {span}: {chances}."]
         if self.beyond_checked:
             sentences.append(f"This reaches beyond the {CHECKED_YEARS} years that were checked.")
         if not self.lifetime:
             sentences.append("A chance for the whole lifetime would be too uncertain.")
         return " ".join(sentences)
-
-
-def percent(chance: float) -> str:
-    """A chance in words no more exact than it is known."""
-    if chance < 0.05:
-        return "under 5%"
-    return "over 95%" if chance > 0.95 else f"about {5 * round(20 * chance)}%"
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -50,8 +50,8 @@ def truths(
 def staircase(
     true_db: np.ndarray,
     rng: np.random.Generator,
-    false_positives: float = 0.03,
-    false_negatives: float = 0.01,
+    false_positives: float | np.ndarray = 0.03,
+    false_negatives: float | np.ndarray = 0.01,
 ) -> np.ndarray:
     """A 4-2 dB staircase, repeated where it ends far from its start, on Henson's (2000) response curves."""
     spread = np.minimum(np.exp(3.27 - 0.081 * true_db), 6)

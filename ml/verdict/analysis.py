@@ -10,17 +10,16 @@ from ml.fields.doubts import withhold_doubtful
 from ml.fields.events import Events, event_analysis
 from ml.fields.indices import FieldResult
 from ml.fields.norms import Norms
-from ml.fields.series import split_series
+from ml.fields.series import Split, split_series
 from ml.oct.analysis import METHOD_VERSION as OCT_VERSION
 from ml.oct.analysis import OctAnalysis, analyse_scans
 from ml.verdict.alerts import alerts
 from ml.verdict.course import Course, course_of
-from ml.verdict.decision import decide
-from ml.verdict.looks import MAIN_LOOK
+from ml.verdict.decision import change_p, decide
 from ml.verdict.measures import all_series, counted_series
 from ml.verdict.measures.field import FieldSeries
 from ml.verdict.measures.leading import series_in_use
-from ml.verdict.measures.protocol import Sources
+from ml.verdict.measures.protocol import MeasuredSeries, Sources
 from ml.verdict.measures.rnfl import RNFL
 from ml.verdict.measures.thickness import ThicknessSeries
 from ml.verdict.periods import treatment_periods
@@ -28,7 +27,7 @@ from ml.verdict.rates import sector_rates
 from ml.verdict.results import Drop, ExamUse, Period, SectorRates, Verdict
 from ml.verdict.uses import exam_uses
 
-METHOD_VERSION = f"6.{FIELDS_VERSION}.{OCT_VERSION}"  # raise the first part whenever a result would change
+METHOD_VERSION = f"7.{FIELDS_VERSION}.{OCT_VERSION}"  # raise the first part whenever a result would change
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -49,11 +48,8 @@ class EyeAnalysis:
 def analyse_eye(record: EyeRecord, norms: Norms | None = None) -> EyeAnalysis:
     """Analyse an eye's fields and scans, and give its verdict. `norms` replaces the shipped 24-2 model."""
     record = withhold_doubtful(record)
-    split = split_series(record, norms)
-    fields = analyse_split(split, norms)
-    courses = [course_of(*pair) for pair in zip(split.series, fields.series, strict=True)]
-    earlier = [course for course in courses if not course.series.current]
-    every = all_series(Sources(record=record, courses=courses))
+    split, fields, every = _sorted_into_series(record, norms)
+    earlier = [series.course for series in every if isinstance(series, FieldSeries) and not series.current]
     counted = counted_series(every)
     current = [series.course for series in counted if isinstance(series, FieldSeries)]
     in_use = series_in_use(every)
@@ -66,11 +62,10 @@ def analyse_eye(record: EyeRecord, norms: Norms | None = None) -> EyeAnalysis:
     change_maps = tuple(sorted(mapped, key=lambda events: events.series != label))
     events = change_maps[0] if change_maps else None
 
-    def called_at_main_look() -> bool:
-        day = min(series.dates[MAIN_LOOK - 1] for series in counted if len(series.dates) > MAIN_LOOK)
-        return analyse_eye(until(record, day), norms).verdict.state == "progressing"
+    def p_on(day: dt.date) -> float | None:
+        return change_p(counted_series(_sorted_into_series(until(record, day), norms)[-1]))
 
-    verdict = decide(record, counted, alerts(current, earlier), events, called_at_main_look)
+    verdict = decide(record, counted, alerts(current, earlier), events, p_on)
     earlier_rates = filter(None, (series.rate() for series in every if not series.current))
     md_db = _newest_md(in_use, dict(zip(split.fields, fields.fields, strict=True)))
     verdict = replace(verdict, earlier_rate=next(earlier_rates, None), md_db=md_db)
@@ -88,6 +83,15 @@ def analyse_eye(record: EyeRecord, norms: Norms | None = None) -> EyeAnalysis:
         periods=treatment_periods(record, every),
         other_disease=record.other_disease,
     )
+
+
+def _sorted_into_series(
+    record: EyeRecord, norms: Norms | None
+) -> tuple[Split, FieldAnalysis, list[MeasuredSeries]]:
+    split = split_series(record, norms)
+    fields = analyse_split(split, norms)
+    courses = [course_of(*pair) for pair in zip(split.series, fields.series, strict=True)]
+    return split, fields, all_series(Sources(record=record, courses=courses))
 
 
 def until(record: EyeRecord, day: dt.date) -> EyeRecord:

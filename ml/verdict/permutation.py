@@ -14,6 +14,7 @@ import numpy as np
 from ml.fields.poplr import ALL_ORDERS_UP_TO, visit_orders
 from ml.lines import fit_lines
 
+SINGLE_LOOK = 0.05  # the level for one look at an eye
 MIN_TESTS = 3
 LONG_SERIES = 12  # beyond it, a line through everything would miss loss that began lately
 RECENT_TESTS = 6
@@ -40,6 +41,11 @@ def decline_scores(years: np.ndarray, groups: np.ndarray | None = None) -> np.nd
     return centred / (np.linalg.norm(centred) or 1)
 
 
+def recent_years(years: np.ndarray) -> np.ndarray:
+    """Time as it counts if loss began only lately: standing still until the last few tests."""
+    return np.maximum(years, years[-RECENT_TESTS - 1])
+
+
 def permutation_test(
     years: np.ndarray, statistic: Callable[[np.ndarray], np.ndarray], groups: np.ndarray | None = None
 ) -> Test:
@@ -64,7 +70,7 @@ def permutation_test(
 
     found = values(years)
     if len(years) > LONG_SERIES:
-        found = np.maximum(found, RECENT_WEIGHT * values(np.maximum(years, years[-RECENT_TESTS - 1])))
+        found = np.maximum(found, RECENT_WEIGHT * values(recent_years(years)))
     as_extreme = np.count_nonzero(found >= found[0] - 1e-5 * abs(found[0]))
     return Test(max(int(as_extreme) / len(orders), 1 / distinct), distinct)
 

@@ -64,14 +64,14 @@ class Readings:
         return rate_of(line.slope.item(), line.margin.item(), self.measure, self.unit, self.series, dates)
 
 
-def field_rate(series: SeriesResult, start: dt.date, end: dt.date) -> Rate | None:
-    """The MD trend between the days; without norms, that of mean sensitivity less ageing."""
+def md_readings(series: SeriesResult) -> Readings | None:
+    """Each field's MD on one scale; without norms, its mean sensitivity less ageing. None under three."""
     if (trend := series.md_trend) is None:
         return None
     years = years_from_first(trend.dates)
     shift, groups = one_scale(years, trend.values, np.array(trend.by_device), "dB")
     md = trend.values - shift if series.norms else trend.values - shift - RAW_AGEING_DB * years
-    return Readings("field", "dB", series.kind.label, trend.dates, md, groups).rate(start, end)
+    return Readings("field", "dB", series.kind.label, trend.dates, md, groups)
 
 
 def thickness_rate(

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from ml.fields.method import signed
+from ml.verdict.wording import chance_text
 
 State = Literal["progressing", "suspect", "no_change", "too_early"]
 # What the state rests on. Every value but "tested" explains a "too_early".
@@ -21,9 +22,33 @@ Use = Literal[
 
 STATE_LABELS: dict[str, str] = {
     "progressing": "Progressing",
-    "suspect": "Suspect",
+    "suspect": "Possibly worsening",
     "no_change": "No change",
     "too_early": "Too early to tell",
+}
+
+# The plain answer beside the state. It tells apart the kinds of "suspect" and of "too_early".
+Reading = Literal[
+    "worsening",
+    "probably_worsening",
+    "possibly_worsening",
+    "stable",
+    "probably_stable",
+    "too_few_tests",
+    "too_noisy",
+    "at_floor",
+    "unsettled",
+]
+READING_LABELS: dict[str, str] = {
+    "worsening": STATE_LABELS["progressing"],
+    "probably_worsening": "Probably worsening",
+    "possibly_worsening": STATE_LABELS["suspect"],
+    "stable": STATE_LABELS["no_change"],
+    "probably_stable": "Probably stable",
+    "too_few_tests": "Too few tests",
+    "too_noisy": "Too noisy to tell",
+    "at_floor": "At the floor",
+    "unsettled": "Not yet settled",
 }
 
 
@@ -122,11 +147,33 @@ class Verdict:
     warnings: tuple[Alert, ...] = ()
     qualifiers: tuple[str, ...] = ()  # sentences to show under `why`: other disease, a change of strategy...
     evidence: tuple[Evidence, ...] = ()
+    reading: Reading | Literal[""] = ""
+    # That MD truly falls faster than 0.5 and 1 dB a year. None under three fields, at the floor,
+    # and while a sudden drop awaits its repeat.
+    chance_half_db: float | None = None
+    chance_one_db: float | None = None
+    recent_rate: Rate | None = None  # only where loss is speeding up; the chances are then of this spell
 
     @property
     def label(self) -> str:
         return STATE_LABELS[self.state] + (
             " (OCT only)" if self.oct_only and self.state == "no_change" else ""
+        )
+
+    @property
+    def reading_label(self) -> str:
+        if not self.reading:
+            return self.label
+        reassures = self.reading in ("stable", "probably_stable")
+        return READING_LABELS[self.reading] + (" (OCT only)" if self.oct_only and reassures else "")
+
+    @property
+    def chances_text(self) -> str:
+        if self.chance_half_db is None or self.chance_one_db is None:
+            return ""
+        return (
+            f"Chance that MD is truly falling over 0.5 dB a year: {chance_text(self.chance_half_db)}; "
+            f"over 1 dB a year: {chance_text(self.chance_one_db)}."
         )
 
 

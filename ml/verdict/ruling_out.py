@@ -73,11 +73,11 @@ def why_field_loss_is_possible(course: Course, rate: Rate | None, established: b
         measured = f": the {label} fields change by {rate}" if rate else ""
         return f"A loss of 1 dB a year is not yet ruled out{measured}."
     if len(tested) < MIN_FIELDS or years_between(tested[-1].date, newest) > STALE_YEARS:
-        return "MD holds, but local loss cannot be ruled out without thresholds."
+        return "A loss of 1 dB a year is ruled out for MD, but local loss cannot be without thresholds."
     if sectors := open_sectors(course):
         where = listed([FIELD_NAMES[name] for name in sectors])
         place = f"in the {where} field" if len(sectors) < 4 else "sector by sector"
-        return f"MD holds, but a loss of 1 dB a year is not yet ruled out {place}."
+        return f"A loss of 1 dB a year is ruled out for MD, but not yet {place}."
     return ""
 
 

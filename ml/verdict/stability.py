@@ -1,69 +1,117 @@
-"""When an eye that shows no decline may be said not to have changed."""
+"""What can be said of an eye that shows no decline: `no_change`, or why not."""
 
 import datetime as dt
-from dataclasses import dataclass
+from dataclasses import replace
 
 from ml.exams import years_between
+from ml.fields.events import Events
 from ml.fields.method import MIN_FIELDS, p_text
-from ml.verdict.looks import SINGLE_LOOK
-from ml.verdict.measures.pooling import pooled_tests
+from ml.verdict.measures.field import FieldSeries
 from ml.verdict.measures.protocol import MeasuredSeries
-from ml.verdict.results import Basis
-from ml.verdict.ruling_out import STALE_YEARS
+from ml.verdict.permutation import SINGLE_LOOK
+from ml.verdict.results import Basis, Reading, Verdict
+from ml.verdict.ruling_out import RULED_OUT_DB, STALE_YEARS
+from ml.verdict.sequential import STABLE_ODDS
 from ml.verdict.wording import count_of
 
+HINT_ODDS = 1.0  # a small p is a hint only if the odds, too, favour worsening
+SLOW_FALL_DB = 2.0  # in all: too much to be called no change, however slowly it came
+# "Probably stable" needs this many tests, and the chance of loss and the slope within these.
+STABLE_TESTS, STABLE_CHANCE, STABLE_SLOPE_DB = 4, 0.2, -0.5
+NOISY_DB = 1.5  # MD's scatter about its line
+ENOUGH_TESTS, ENOUGH_YEARS = 8, 3.0  # with less, even quiet fields often cannot rule out loss
 
-@dataclass(frozen=True)
-class Doubt:
-    basis: Basis
-    why: str
 
+def without_concern(
+    verdict: Verdict,
+    counted: list[MeasuredSeries],
+    odds: float,
+    events: Events | None,
+    operations: tuple[dt.date, ...],
+) -> Verdict:
+    """The verdict made `no_change`, or left `too_early` with its reason and its reading."""
 
-def doubt(
-    counted: list[MeasuredSeries], change_p: float | None, operations: tuple[dt.date, ...]
-) -> Doubt | None:
-    """Why `no_change` cannot be said, or None if it can."""
+    def doubted(basis: Basis, reading: Reading, why: str) -> Verdict:
+        return replace(verdict, basis=basis, reading=reading, why=why)
+
     if not counted:
-        return Doubt("no_tests", "There is no usable field or scan in this period.")
+        return doubted("no_tests", "too_few_tests", "There is no usable field or scan in this period.")
     covering = [series for series in counted if series.measure.can_rule_out]
     if not covering:
-        return Doubt("few_tests", "There are no fields or RNFL scans, and other scans cannot rule out loss.")
-    fields = [series for series in covering if series.measure.of_vision]
-    if fields and all(series.at_floor for series in fields):
-        return Doubt("floor", "The field is at the floor, where further loss cannot be measured.")
+        why = "There are no fields or RNFL scans, and other scans cannot rule out loss."
+        return doubted("few_tests", "too_few_tests", why)
+    deciding = [series for series in covering if series.measure.of_vision] or covering
+    if all(series.at_floor for series in deciding):
+        what = "There are no fields, and the RNFL" if verdict.oct_only else "The field"
+        return doubted("floor", "at_floor", f"{what} is at the floor, where further loss cannot be measured.")
     if spanned := [day for day in operations if day >= min(series.dates[0] for series in counted)]:
-        return Doubt(
-            "operation",
-            f"Nobody has yet decided whether the operation of {max(spanned):%d %b %Y} needs new baselines.",
-        )
-    if all(series.at_floor for series in covering):
-        return Doubt(
-            "floor", "There are no fields, and the RNFL is at the floor, where loss cannot be measured."
-        )
+        why = f"Nobody has yet decided whether the operation of {max(spanned):%d %b %Y} needs new baselines."
+        return doubted("operation", "unsettled", why)
 
-    deciding, newest = fields or covering, max(series.dates[-1] for series in counted)
-    if not any(_is_established(series, newest) for series in deciding):
-        return _too_few(deciding)
+    newest = max(series.dates[-1] for series in counted)
+    recent = [s for s in deciding if not s.at_floor and years_between(s.dates[-1], newest) <= STALE_YEARS]
+    established = [series for series in recent if len(series.dates) >= MIN_FIELDS]
+    hint = _hint(verdict, odds, events)
+    likely_stable = not hint and _is_probably_stable(verdict, recent, odds)
+    if not established:
+        return doubted(
+            "few_tests", "probably_stable" if likely_stable else "too_few_tests", _too_few(deciding)
+        )
+    if hint:
+        return doubted("not_ruled_out", "unsettled", hint)
     for series in deciding:
-        if why := series.why_loss_is_possible(_is_established(series, newest), newest):
-            return Doubt("not_ruled_out", why)
-    if (p := min(change_p or 1.0, *(test.p for test in pooled_tests(counted)))) < SINGLE_LOOK:
-        return Doubt(
-            "not_ruled_out", f"There is a hint of decline ({p_text(p)}) that further tests must settle."
-        )
-    return None
+        if why := series.why_loss_is_possible(series in established, newest):
+            if swings := _swings(series):
+                return doubted("not_ruled_out", "too_noisy", f"{swings} {why}")
+            if likely_stable and series in established:
+                return doubted("not_ruled_out", "probably_stable", why)
+            too_few = _is_short(series) and odds <= HINT_ODDS
+            return doubted("not_ruled_out", "too_few_tests" if too_few else "unsettled", why)
+    if verdict.oct_only:
+        why = "From OCT alone, with no fields: thinning of 1 µm a year beyond ageing is ruled out."
+    else:
+        why = "A loss of 1 dB a year is ruled out, overall and in every measurable sector."
+    return replace(verdict, state="no_change", reading="stable", why=why)
 
 
-def _is_established(series: MeasuredSeries, newest: dt.date) -> bool:
-    recent = years_between(series.dates[-1], newest) <= STALE_YEARS
-    return recent and len(series.dates) >= MIN_FIELDS and not series.at_floor
+def _hint(verdict: Verdict, odds: float, events: Events | None) -> str:
+    """A sign of decline that is too weak for concern but forbids reassurance, or ""."""
+    if (rate := verdict.rate) and rate.unit == "dB" and rate.high < 0:
+        years = years_between(rate.start, rate.end)
+        if (fall := -rate.per_year * years) >= SLOW_FALL_DB:
+            return f"The {rate.series} fields have fallen by {fall:.0f} dB in {years:.1f} years, at {rate}."
+    if (p := verdict.change_p or 1.0) < SINGLE_LOOK and odds > HINT_ODDS:
+        return f"There is a hint of decline ({p_text(p)}) that further tests must settle."
+    if events and events.alert == "likely":
+        return "The trends show no clear loss, but the same points have been low on three fields in a row."
+    return ""
 
 
-def _too_few(deciding: list[MeasuredSeries]) -> Doubt:
+def _is_probably_stable(verdict: Verdict, recent: list[MeasuredSeries], odds: float) -> bool:
+    """The tests themselves must speak for it. That most eyes like this one are stable is not enough."""
+    if not any(len(series.dates) >= STABLE_TESTS for series in recent):
+        return False
+    if (rate := verdict.rate) and rate.unit == "dB" and rate.per_year <= STABLE_SLOPE_DB:
+        return False
+    quiet = odds <= STABLE_ODDS and (verdict.change_p or 1) >= SINGLE_LOOK
+    return quiet and (verdict.chance_half_db or 0) < STABLE_CHANCE
+
+
+def _swings(series: MeasuredSeries) -> str:
+    """A sentence on a field series whose scatter hides a loss of 1 dB a year, or ""."""
+    md = series.md if isinstance(series, FieldSeries) and len(series.dates) >= MIN_FIELDS else None
+    if md and md.scatter_db >= NOISY_DB and md.line.slope - md.line.margin <= RULED_OUT_DB:
+        return f"The {series.label} fields swing by {md.scatter_db:.1f} dB about their trend."
+    return ""
+
+
+def _is_short(series: MeasuredSeries) -> bool:
+    return len(series.dates) < ENOUGH_TESTS or years_between(series.dates[0], series.dates[-1]) < ENOUGH_YEARS
+
+
+def _too_few(deciding: list[MeasuredSeries]) -> str:
     latest = max(deciding, key=lambda series: (not series.at_floor, series.dates[-1], len(series.dates)))
     noun, tests = latest.measure.noun, len(latest.dates)
     if tests >= MIN_FIELDS:
-        why = f"The newest {noun} dates from {latest.dates[-1]:%b %Y}: too old to rule out loss."
-    else:
-        why = f"With {count_of(tests, f'comparable {noun}')}, loss cannot be ruled out: it takes five."
-    return Doubt("few_tests", why)
+        return f"The newest {noun} dates from {latest.dates[-1]:%b %Y}: too old to rule out loss."
+    return f"With {count_of(tests, f'comparable {noun}')}, loss cannot be ruled out: it takes five."

@@ -41,7 +41,7 @@ class Layer:
     drop_um: ByRegion  # a fall between visits that noise cannot explain
     other_device_scatter: float  # how many times further two devices may disagree than two visits
     floor_um: Callable[[str], float]  # of the mean, by device
-    fast_um: float  # of the mean
+    slow_loss_um: float  # of the mean, beyond ageing, in an eye that slowly worsens
     weight: float  # of its test, beside a field series' 1
 
 

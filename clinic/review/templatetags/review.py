@@ -1,8 +1,8 @@
 from django import template
 
 from clinic.records import clinical
-from clinic.records.tags import percent as chance_text
 from ml.assessment.results import ATTENTION_LABELS, REVIEW_LABELS
+from ml.verdict.wording import chance_text
 
 register = template.Library()
 register.filter("with_unit", clinical.shown)

@@ -19,6 +19,11 @@ class RealEye:
     db: np.ndarray  # (fields, 52), no lower than 0
 
     @property
+    def held_out(self) -> bool:
+        """From the half of the patients that the verdict's network never sees."""
+        return self.patient % 2 == 0
+
+    @property
     def normal_db(self) -> np.ndarray:
         return shipped_norms().normal_db(self.ages)
 

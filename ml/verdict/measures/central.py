@@ -15,6 +15,7 @@ from ml.lines import MIN_FOR_SLOPE, fit_lines
 from ml.verdict.course import RELIABLE_DB
 from ml.verdict.field_drop import History, fallen_points
 from ml.verdict.measures.protocol import Measure, MeasuredSeries, Sources
+from ml.verdict.odds import Scale, at_any_place, trend_odds
 from ml.verdict.permutation import Test, permutation_test
 from ml.verdict.place import Place
 from ml.verdict.rates import Readings
@@ -23,7 +24,7 @@ from ml.verdict.wording import count_of
 
 WEIGHT = 0.2  # beside the 1 of the other 52
 THRESHOLD_Z = 1.0
-FAST_DB = -2.0  # a year, in a hemifield
+SCALE = Scale(slow_loss=0.5, ageing_sd=0.05, retest_sd=1.2)  # of the two hemifields' means
 POINTS_NEEDED = 2
 LONE_POINT_DB = 20.0  # a fall that counts at a single point
 _UPPER = EXTRA_24_2C[:, 1] > 0
@@ -105,8 +106,8 @@ class CentralSeries(MeasuredSeries):
     def _half_slopes(self) -> np.ndarray:
         return fit_lines(self.years, self.db @ _HALVES).slope
 
-    def is_fast(self) -> bool:
-        return bool(self._half_slopes().min() <= FAST_DB)
+    def odds(self, tests: int) -> np.ndarray:
+        return at_any_place(trend_odds(self.years[:tests], self.db[:tests] @ _HALVES, None, SCALE).mean())
 
     def place(self, warnings: Sequence[Alert]) -> Place:
         upper, lower = self._half_slopes()

@@ -1,20 +1,34 @@
 """The visual field as a measure: any grid, stimulus or perimeter."""
 
 import datetime as dt
+from bisect import bisect_right
 from collections.abc import Sequence
+from functools import cached_property
 
+import numpy as np
+
+from ml.exams import SECTORS, years_from_first
 from ml.fields.series import STUDY_KIND
-from ml.verdict import looks
+from ml.fields.sudden import DROP_DB
+from ml.verdict.alerts import SECTOR_DROP_DB
+from ml.verdict.anatomy import FIELD_NAMES, anatomy
+from ml.verdict.chances import MdSeries
 from ml.verdict.course import Course
 from ml.verdict.field_change import field_test
 from ml.verdict.field_drop import History, field_drop, is_predicted
+from ml.verdict.field_odds import MIN_POINTS, field_odds
 from ml.verdict.measures.protocol import Measure, MeasuredSeries, Sources
-from ml.verdict.permutation import Test
+from ml.verdict.odds import Scale, at_any_place, trend_odds
+from ml.verdict.permutation import MIN_TESTS, Test
 from ml.verdict.place import Place, field_place
-from ml.verdict.rates import field_rate, sector_slopes
+from ml.verdict.rates import md_readings
+from ml.verdict.repeated_drop import repeated_drop
 from ml.verdict.results import Alert, Drop, Rate
 from ml.verdict.ruling_out import why_field_loss_is_possible
 from ml.verdict.wording import count_of
+
+MD_SCALE = Scale(slow_loss=0.4, ageing_sd=0.05, retest_sd=1.0)
+RAW_NORMAL_DB = 28.0  # stands in for the mean of the norms that size V and Octopus fields lack
 
 
 class FieldSeries(MeasuredSeries):
@@ -27,9 +41,10 @@ class FieldSeries(MeasuredSeries):
         self.exams = series.tests
         self.current = series.current
         self.at_floor = course.at_floor
+        self.readings = md_readings(course.result)
 
     def rate(self, start: dt.date = dt.date.min, end: dt.date = dt.date.max) -> Rate | None:
-        return field_rate(self.course.result, start, end)
+        return self.readings.rate(start, end) if self.readings else None
 
     def test_change(self) -> Test | None:
         return field_test(self.course)
@@ -44,14 +59,37 @@ class FieldSeries(MeasuredSeries):
             else "No earlier field can be compared with it."
         )
 
-    def is_fast(self) -> bool:
-        if (rate := self.evidence.rate) is None:
-            return False
-        if rate.per_year <= looks.FAST_DB:
-            return True
-        if (sectors := sector_slopes(self.course)) is None:
-            return False
-        return bool(((sectors.slope <= looks.FAST_SECTOR_DB) & (sectors.slope < -3 * sectors.error)).any())
+    @cached_property
+    def md(self) -> MdSeries | None:
+        """None under three fields."""
+        if self.readings is None:
+            return None
+        md = self.readings.values - (0 if self.course.series.norms else RAW_NORMAL_DB)
+        return MdSeries(years_from_first(self.readings.dates), md, self.readings.groups)
+
+    def odds(self, tests: int) -> np.ndarray:
+        """From the points; and from MD too where some fields have none, or the grid is very sparse."""
+        series, day, found = self.course.series, self.dates[tests - 1], []
+        fields = bisect_right(series.dates, day) if len(series.xy) >= MIN_POINTS else 0
+        if fields >= MIN_TESTS:
+            found.append(field_odds(series.years[:fields], self.course.least_loss_db[:fields], series.xy))
+        if self.readings and self.md and (count := bisect_right(self.readings.dates, day)) > fields:
+            md = self.md.part(slice(count))
+            found.append(at_any_place(trend_odds(md.years, md.md[:, None], md.groups, MD_SCALE).item()))
+        return np.mean(found, axis=0) if found else at_any_place(1)
+
+    def repeated_drop(self) -> str:
+        if self.readings is None:
+            return ""
+        overall = {f"The {self.label} field as a whole": DROP_DB}
+        if why := repeated_drop(self.readings.dates, self.readings.values[:, None], overall, "dB", "field"):
+            return why
+        series = self.course.series
+        members = dict(zip(SECTORS, anatomy(series.xy).sectors.T > 0, strict=True))
+        sectors = [sector for sector in SECTORS if members[sector].sum() > 4]
+        means = np.array([self.course.db[:, members[sector]].mean(axis=1) for sector in sectors]).T
+        large = {f"The {FIELD_NAMES[sector]} field": SECTOR_DROP_DB for sector in sectors}
+        return repeated_drop(series.dates, means, large, "dB", "field")
 
     def place(self, warnings: Sequence[Alert]) -> Place:
         return field_place(self.course, warnings)

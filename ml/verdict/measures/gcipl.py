@@ -22,7 +22,7 @@ LAYER = Layer(
     drop_um=ByRegion(mean=7, region=10),
     other_device_scatter=2.5,
     floor_um=lambda device: 38.0 if norms.is_spectralis(device) else 55.0,
-    fast_um=-1.5,
+    slow_loss_um=0.7,
     weight=0.2,
 )
 

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from ml.exams import years_between
-from ml.verdict.looks import SINGLE_LOOK
 from ml.verdict.measures.field import FieldSeries
 from ml.verdict.measures.protocol import MeasuredSeries
+from ml.verdict.permutation import SINGLE_LOOK
 
 ALTERNATING_YEARS = 1.1
 

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
+import numpy as np
+
 from ml.exams import Exam, EyeRecord
 from ml.verdict.course import Course
 from ml.verdict.field_drop import History
@@ -62,8 +64,8 @@ class MeasuredSeries(ABC):
         """A recent test that lies far below what earlier ones predict."""
 
     @abstractmethod
-    def is_fast(self) -> bool:
-        """Whether its rate, if real, is too fast to wait for more tests."""
+    def odds(self, tests: int) -> np.ndarray:
+        """The odds of worsening by place, as in `ml.verdict.odds`, from its first three or more tests."""
 
     @abstractmethod
     def place(self, warnings: Sequence[Alert]) -> Place:
@@ -84,6 +86,10 @@ class MeasuredSeries(ABC):
     @abstractmethod
     def counted(self) -> str:
         """Its tests as a sentence's subject, such as "8 fields (24-2 SITA)"."""
+
+    def repeated_drop(self) -> str:
+        """A sentence on a large drop that later tests repeat, or ""."""
+        return ""
 
     def local_loss(self) -> str:
         """A sentence on loss that is suspect even if the test of change is quiet, or ""."""

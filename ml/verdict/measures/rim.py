@@ -25,7 +25,7 @@ LAYER = Layer(
     drop_um=ByRegion(mean=25, region=40),
     other_device_scatter=3.0,
     floor_um=lambda device: 105.0,
-    fast_um=-7.0,
+    slow_loss_um=3.5,
     weight=0.1,
 )
 

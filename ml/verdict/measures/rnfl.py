@@ -22,7 +22,7 @@ LAYER = Layer(
     drop_um=ByRegion(mean=10, region=20),
     other_device_scatter=1.8,
     floor_um=norms.floor_um,
-    fast_um=-2.0,
+    slow_loss_um=1.0,
     weight=0.3,
 )
 

@@ -9,11 +9,13 @@ from ml.verdict.measures.protocol import Measure, MeasuredSeries
 from ml.verdict.permutation import Test
 from ml.verdict.place import Place, thickness_place
 from ml.verdict.rates import thickness_rate
+from ml.verdict.repeated_drop import repeated_drop
 from ml.verdict.results import Alert, Drop, Rate
 from ml.verdict.ruling_out import thinning_ruled_out
 from ml.verdict.thickness import Thickness
 from ml.verdict.thickness_change import thickness_test
 from ml.verdict.thickness_drop import references, thickness_drop
+from ml.verdict.thickness_odds import thickness_odds
 from ml.verdict.wording import count_of
 
 
@@ -39,10 +41,18 @@ class ThicknessSeries(MeasuredSeries):
         *before, newest = (*self.thickness.earlier, *self.thickness.scans)
         return "" if references(newest, before) else "No earlier scan can be compared with it."
 
-    def is_fast(self) -> bool:
-        lines, fast_um = self.thickness.lines, self.thickness.layer.fast_um
-        overall = self.evidence.rate is not None and self.evidence.rate.per_year <= fast_um
-        return overall or bool(((lines.slope <= 2 * fast_um) & (lines.slope < -3 * lines.error)).any())
+    def odds(self, tests: int) -> np.ndarray:
+        return thickness_odds(self.thickness, tests)
+
+    def repeated_drop(self) -> str:
+        thickness, layer = self.thickness, self.thickness.layer
+        names = {"g": "average", **layer.region_names}
+        large = {
+            f"The {names[region]} {layer.title}": layer.drop_um.of(region) for region in thickness.regions
+        }
+        scans = np.flatnonzero(thickness.groups == thickness.groups[-1])  # devices disagree
+        um = thickness.um[scans] - np.outer(thickness.years[scans], thickness.ageing_um)
+        return repeated_drop([self.dates[scan] for scan in scans], um, large, "µm", "scan")
 
     def place(self, warnings: Sequence[Alert]) -> Place:
         return thickness_place(self.thickness)

@@ -127,3 +127,10 @@ def test_forecast_answers_every_row_in_order_from_earlier_fields_only(table, tmp
     assert rows[["s26", "low35"]].isna().all(axis=None) and rows.low1[2] < rows.s1[2] < rows.high1[2]
     earlier = frame(io.StringIO(run("forecast", table({"007": tests[:-1]}), when)[0]))
     np.testing.assert_array_equal(rows.iloc[2, 3:].astype(float), earlier.iloc[2, 3:].astype(float))
+
+
+def test_eyes_have_their_reading_and_chances(table, analyze):
+    _, eyes, _ = analyze(table({"a": fields("cataract"), "b": fields("healthy"), "c": fields("healthy", 2)}))
+    assert eyes.reading.tolist() == ["worsening", "stable", "too_few_tests"]
+    assert eyes.chance_half_db[0] > 0.9 > eyes.chance_one_db[0] and eyes.chance_half_db[1] < 0.01
+    assert eyes.chance_half_db.isna()[2] and eyes.recent_rate.isna().all()

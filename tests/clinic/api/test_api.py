@@ -77,6 +77,7 @@ def test_leaving_a_test_out_withdraws_the_verdict_until_it_is_redone(eye, signed
     client, exam = signed_in("clinician"), eye.exams.last()
     before = client.get(f"{API}/eyes/{eye.pk}/").json()["analysis"]
     assert before["verdict"]["state"] == "progressing"
+    assert before["verdict"]["reading"] == "worsening" and before["verdict"]["chance_half_db"] > 0.5
 
     leave_out = f"{API}/exams/{exam.pk}/leave-out/"
     assert client.post(leave_out, {"reason": "Lid"}).json()["excluded"] == "Lid"

@@ -8,7 +8,6 @@ from ml import codec
 from ml.exams import SECTORS, Printed
 from ml.fields.layout import GARWAY_HEATH, XY
 from ml.simulation.fields import COURSES, Course
-from ml.verdict import looks
 from ml.verdict.analysis import EyeAnalysis
 from ml.verdict.anatomy import sector_of
 from tests.ml.verdict.eyes import START, analysis, changed, fields, scans, verdict, visits
@@ -55,16 +54,8 @@ def test_stable_eyes_settle_but_not_before_five_fields():
     assert verdict(fields("healthy", dates=visits(10, days=7))).state == "too_early"
 
 
-def test_fast_loss_is_called_before_the_main_look():
+def test_fast_loss_is_called_by_the_sixth_field():
     assert states(lambda seed: verdict(fields(Course(diffuse_rate_db=3), 6, seed))).count("progressing") >= 7
-
-
-def test_a_call_at_the_main_look_outlasts_the_stricter_levels(monkeypatch):
-    monkeypatch.setattr("ml.verdict.decision.combine", lambda tests: 0.02)
-    assert verdict(fields("stable", 9)).state != "progressing"
-    assert verdict(fields("stable", 10)).state == verdict(fields("stable", 13)).state == "progressing"
-    monkeypatch.setattr(looks, "_MAIN", 0.01)
-    assert verdict(fields("stable", 13)).state != "progressing"
 
 
 def test_recent_loss_after_a_long_quiet_spell_is_not_no_change():

@@ -1,0 +1,82 @@
+"""How much likelier a field series is if the eye is worsening than if it is stable, sector by sector.
+
+A small network reads each point's trend and scatter, alone and pooled along the nerve fibre bundles. It has
+no weight for any one location, so it serves every grid. `log_odds` also takes PyTorch tensors, which is how
+`ml.training.recipes.field_odds` trains it.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from ml.models.cards import shipped
+from ml.verdict.anatomy import anatomy
+from ml.verdict.odds import PLACE_PRIOR, time_courses
+
+MODEL = "field-worsening"
+MIN_POINTS = 30  # a sparser grid is too unlike those that it learned from
+# The usual scatter of a threshold by its depth. The network sees how far each eye departs from it.
+DEPTHS_DB, SCATTER_DB = (0, 8, 16, 23, 28, 33), (3, 5, 4.5, 2.8, 1.8, 1.5)
+HIGHEST, LOWEST = 2.5, 4.0  # soft limits in those units. False positives make high thresholds less credible
+LONGEST = 30  # fields; it was trained on no longer series
+SPREAD_YEARS = (0.5, 20.0)  # nor on any whose root sum of squared years lies outside these
+
+
+def _trend_and_scatter(values: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Of (eyes, fields, points): the decline in units of one field's scatter, residuals, and their SD."""
+    values = values - values.mean(axis=1, keepdims=True)
+    decline = scores[:, None] @ values
+    residuals = values - scores[..., None] * decline
+    scatter = np.sqrt((residuals**2).sum(axis=1) / (values.shape[1] - 2) + 0.01)
+    return decline[:, 0], residuals, scatter
+
+
+def point_summaries(years: np.ndarray, db: np.ndarray, xy: np.ndarray) -> np.ndarray:
+    """(eyes, points, summaries), from (eyes, fields) years and (eyes, fields, points) sensitivities."""
+    grid, mean_db = anatomy(xy), db.mean(axis=1)
+    centred = years.mean(axis=1, keepdims=True) - years
+    spread = np.linalg.norm(centred, axis=1, keepdims=True)
+    scores = centred / spread
+
+    plain = (db - mean_db[:, None]) / np.interp(mean_db, DEPTHS_DB, SCATTER_DB)[:, None]
+    limit = np.where(plain > 0, HIGHEST, LOWEST)
+    points = limit * np.tanh(plain / limit)
+    whole = points.mean(axis=2, keepdims=True)
+    local = points - whole
+
+    depths = (mean_db, db.max(axis=1), db.min(axis=1), mean_db @ grid.near, mean_db @ grid.bundle)
+    columns = [grid.eccentricity, *(depth / 15 - 1 for depth in depths)]
+    pools = (points, 2 * local @ grid.near, 3 * local @ grid.bundle, 3 * whole)
+    for pooled in pools:
+        decline, residuals, scatter = _trend_and_scatter(pooled, scores)
+        usual = scatter.mean(axis=1, keepdims=True)
+        columns += [np.arcsinh(decline / 2), np.arcsinh(decline / (scatter + usual)), np.log(scatter)]
+        # A fall that rests on the first or the newest field alone may be a good or a bad day.
+        columns += [np.log(usual), np.arcsinh(residuals[:, 0]) / 2, np.arcsinh(residuals[:, -1]) / 2]
+    # Noise is far from normal, so the trend is also taken of signs, of dips alone and of peaks alone.
+    for view in (np.tanh(2 * local), np.minimum(plain + 1, 0), np.maximum(plain - 1, 0)):
+        columns.append(np.arcsinh(_trend_and_scatter(view, scores)[0]))
+    columns += [np.log(min(years.shape[1], LONGEST) / 8), np.log(spread.clip(*SPREAD_YEARS) / 3)]
+    return np.stack(np.broadcast_arrays(*columns), axis=-1)
+
+
+def _layer(values: Any, weights: dict[str, Any], name: str) -> Any:
+    return values @ weights[name] + weights[f"{name}_bias"]
+
+
+def log_odds(summaries: Any, bundle: Any, weights: dict[str, Any], xp: Any = np) -> Any:
+    """(eyes, points): the log likelihood ratio of worsening that is centred on each point."""
+    own = _layer(_layer(summaries, weights, "first").clip(min=0), weights, "second").clip(min=0)
+    along_bundle = bundle.T @ own
+    local = _layer(xp.concatenate([own, along_bundle], -1), weights, "local").clip(min=0)
+    overall = _layer(xp.concatenate([own, local], -1).mean(-2), weights, "overall").clip(min=0)
+    return _layer(local, weights, "place")[..., 0] + _layer(overall, weights, "strength")
+
+
+def field_odds(years: np.ndarray, db: np.ndarray, xy: np.ndarray) -> np.ndarray:
+    """The odds by place, as in `ml.verdict.odds`, of one series of three or more fields."""
+    grid = anatomy(xy)
+    times, chances = map(np.array, zip(*time_courses(years), strict=True))
+    summaries = point_summaries(times, np.broadcast_to(db, (len(times), *db.shape)), xy)
+    by_point = chances @ np.exp(log_odds(summaries, grid.bundle, shipped(MODEL).tensors).clip(-30, 30))
+    return by_point @ grid.sectors / len(xy) / PLACE_PRIOR
