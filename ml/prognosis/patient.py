@@ -24,7 +24,7 @@ from ml.prognosis.results import (
 )
 from ml.verdict.results import Rate, State, Verdict
 
-VERSION = "1"  # raise it whenever a prognosis would change, as it does with new weights
+VERSION = "2"  # raise it whenever a prognosis would change, as it does with new weights
 STALE_YEARS = 3
 WIDEST_FAN_DB = 20
 WIDEST_DOUBT = 0.25  # of a lifetime's chance, between usual care's pace fading soon and never
@@ -66,7 +66,8 @@ def _own_rate(facts: EyeFacts, history: History | None) -> OwnRate | None:
         return None
     stated = [rate for rate in (verdict.rate, verdict.recent_rate) if rate] if verdict else []
     rates = [_in_db(rate) for rate in stated if rate.unit == "dB" or history is None]
-    if state == "progressing":
+    probably = state == "suspect" and verdict is not None and verdict.reading == "probably_worsening"
+    if state == "progressing" or probably:
         of_md = courses.md_rate(history) if history else None
         rates.append(of_md or OwnRate(courses.SLOWEST_RATE_DB, courses.RATE_SD))
     else:

@@ -65,6 +65,17 @@ def test_an_eye_that_progresses_with_a_flat_md_is_still_ranked_higher():
     assert after.sight_at_stake_db > before.sight_at_stake_db
 
 
+def test_a_probably_worsening_eye_is_projected_at_its_recent_rate_where_that_is_steeper():
+    facts = eye(fields("stable"))
+    recent = replace(facts.verdict.rate, per_year=-2, low=-3, high=-1)
+    probably = replace(facts.verdict, state="suspect", reading="probably_worsening")
+    rates = [
+        prognose(replace(facts, verdict=verdict), steady(-2)).right.own_rate_db
+        for verdict in (probably, replace(probably, recent_rate=recent))
+    ]
+    assert rates[0] <= -0.3 and rates[1] == pytest.approx(-2)
+
+
 def test_the_order_follows_what_both_eyes_stand_to_lose():
     def stake(right, left):
         return prognose(right, left).sight_at_stake_db
