@@ -60,6 +60,8 @@ def _conclusion(eye: EyeSummary, assessed: EyeAssessment) -> str:
     else:
         return "Not tested" if eye.standing.state == "none" else "No current result"
     unearned = assessed.state == "no_change" and assessed.attention != "clear"
+    if eye.verdict and eye.verdict.reading == "probably_stable" and not assessed.by_clinician:
+        unearned = assessed.attention in ("urgent", "review")
     return f"{label}, but see the findings" if unearned else label
 
 

@@ -39,7 +39,7 @@ def check_words(text, assessment):
         expected += [day(assessment.recall.date), *assessment.recall.tests]
     assert [words for words in expected if letters_only(words) not in letters_only(text)] == []
     if not any(eye.attention == "clear" for eye in assessment.eyes):
-        assert text.count("No change") == text.count("but see the findings")
+        assert text.count("No change") <= text.count("but see the findings")
 
 
 def check_fhir(resource, assessment):
@@ -144,6 +144,12 @@ def test_outputs_agree_on_any_patient_signed_or_not(agree, sign, seed):
         judged = {choose.choice(["OD", "OS"]): choose.choice(["progressing", "suspect", "no_change"])}
         sign(patient, plan="A plan.", judged=judged)
     agree(patient, typeset=seed < 2)
+
+
+def test_probably_stable_does_not_stand_alone_beside_an_urgent_finding(agree):
+    right = replace(hazards.pressures(42).right, exams=hazards.fields()[-5:])
+    _, text = agree(hazards.filed(replace(hazards.quiet_record(), right=right)), typeset=False)
+    assert "Right eye (OD): Probably stable, but see the findings." in text
 
 
 def test_a_quiet_patient_is_clear_everywhere(agree):
