@@ -1,27 +1,21 @@
 """The import job: unpack, read, match and file a batch's files."""
 
 import re
-import shutil
-import tempfile
 import time
 from collections import defaultdict
-from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 from typing import Any
 
-from django.core.files import File
-from django.core.files.storage import default_storage
-from django.db import transaction
 from django.db.models import Count, Q, QuerySet, Sum
 
 from clinic.intake import batches, claims, confirming, date_orders, patient_lists, placing, rereading, undoing
 from clinic.intake.batches import plain
 from clinic.intake.claims import Claim
 from clinic.intake.models import PLACED, Batch, Subject, Upload
+from clinic.intake.unpacking import Progress, unpack
 from clinic.jobs import running
 from clinic.jobs.models import Job
-from clinic.readers import READER_VERSION, archives, detect, limits, signatures
+from clinic.readers import READER_VERSION, detect, limits, signatures
 from clinic.readers.contents import (
     AmbiguousDates,
     Contents,
@@ -40,51 +34,16 @@ from clinic.records.revisions import chunks
 from ml.exams import Document, Side
 
 State = Upload.State
-Progress = Callable[[float, str], None]
 Found = tuple[list[Claim], list[Subject]]  # a file's claims, and whom else it names
 
 SMALL_FILES, SMALL_BYTES, SMALL_TESTS = 60, 60 << 20, 300  # beyond these it must not delay today's patients
 SMALL_SECONDS, SMALL_FILE_TESTS = 8, 2_000  # what only reading shows: processor time, and one file's tests
 ROUND_BYTES, ROUND_TESTS = 1 << 30, 100_000  # read so much, then file it
 MOST_PROBLEMS = 20_000
-_FOUND = ["state", "message", "format", "issuer", "loose", "problems", "faults", "date_order"]
-_FOUND += ["order_assumed", "reader_version", "rereading"]
-
-
-def _unpack(upload: Upload, progress: Progress) -> None:
-    members: list[Upload] = []
-    changes: dict[str, object] = {"spool": "", "state": State.UNPACKED}
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "archive")
-        try:
-            with default_storage.open(upload.spool) as stored, path.open("wb") as copy:
-                shutil.copyfileobj(stored, copy)
-        except FileNotFoundError:
-            if Upload.objects.filter(pk=upload.pk, spool="").exists():
-                return  # another run has unpacked it
-            raise
-        try:
-            if not archives.is_archive(path):
-                changes["state"] = State.PENDING  # a workbook
-            for member in archives.expand(path) if changes["state"] == State.UNPACKED else ():
-                name = f"{upload.name}/{member.name}"
-                if member.refused:
-                    row = Upload(batch=upload.batch, name=plain(name[-255:], 255), message=member.refused)
-                    row.state = State.REFUSED
-                else:
-                    row = batches.described(upload.batch, name, member.data, may_be_archive=False)
-                row.archive, row.job_id = upload, upload.job_id
-                members.append(row)
-                progress(0, f"Unpacked {len(members):,} files")
-        except Refused as why:
-            changes |= {"state": State.REFUSED, "message": str(why)}
-        if changes["state"] != State.UNPACKED or any(not member.original for member in members):
-            with path.open("rb") as stream:
-                changes["original"] = originals.keep(File(stream), upload.name.rpartition("/")[2])
-    with transaction.atomic():
-        if Upload.objects.filter(pk=upload.pk, spool=upload.spool).update(**changes):
-            Upload.objects.bulk_create(members, 200)
-    default_storage.delete(upload.spool)
+_FOUND = [
+    "state", "message", "format", "issuer", "loose", "problems", "faults", "date_order", "order_assumed",
+    "reader_version", "rereading",
+]  # fmt: skip
 
 
 def _document(upload: Upload, loose: Loose) -> list[Reading]:
@@ -282,11 +241,6 @@ def process(uploads: QuerySet, progress: Progress, *, bulk: bool, hurried: bool 
         if upload.issuer or size > ROUND_BYTES or tests > ROUND_TESTS or number == len(pending):
             file_round()
             size = tests = 0
-
-
-def unpack(uploads: QuerySet, progress: Progress) -> None:
-    for upload in uploads.filter(state=State.PENDING).exclude(spool="").select_related("batch"):
-        _unpack(upload, progress)
 
 
 def is_big(uploads: QuerySet) -> bool:

@@ -24,7 +24,7 @@ def on_record(model=Exam):
 
 def test_the_files_page_shows_the_order_and_changes_it(signed_in):
     client, upload = signed_in("technician"), send(table(AMBIGUOUS), date_order="mdy").uploads.get()
-    assert "It was read as: Month first" in " ".join(
+    assert "its date order. Month first" in " ".join(
         client.get(reverse("intake:file", args=[upload.pk])).text.split()
     )
     for _ in "a double click", "swaps them once":

@@ -15,7 +15,7 @@ class Command(BaseCommand):
         dates.add_order_option(parser)
 
     def handle(self, *, paths: list[Path], date_order: str | None, **options: Any) -> None:
-        from clinic.intake import batches, outcomes, processing
+        from clinic.intake import batches, outcomes, processing, unpacking
         from clinic.jobs import running
 
         if missing := [str(path) for path in paths if not path.exists()]:
@@ -37,7 +37,7 @@ class Command(BaseCommand):
         for number, (name, file) in enumerate(files, 1):
             batches.add_path(batch, name, file)
             progress(0, f"Stored {number:,} of {len(files):,} files")
-        processing.unpack(batch.uploads.all(), progress)
+        unpacking.unpack(batch.uploads.all(), progress)
         processing.process(batch.uploads.all(), progress, bulk=processing.is_big(batch.uploads.all()))
         batches.close(batch)
 
