@@ -12,6 +12,7 @@ FIELD_DROPS = ("sudden_drop", "unexpected_loss")
 RESTATES = {
     "possibly_worsening": (*FIELD_DROPS, "oct_drop"),
     "new_scotoma": (*FIELD_DROPS, "new_central_loss", "progressing"),
+    "worse_points": (*FIELD_DROPS, "new_scotoma"),
     "lower_field": FIELD_DROPS,
     "unexpected_loss": ("sudden_drop",),
     "doubtful_test": (*FIELD_DROPS, "other_eye", "supranormal", "cloverleaf", "rim_artefact"),

@@ -6,7 +6,9 @@ import numpy as np
 
 from ml.assessment.chart import Chart, Test, day, key_of
 from ml.assessment.results import Finding
+from ml.assessment.verdicts import WORSENING
 from ml.exams import MaculaScan, RnflScan
+from ml.fields.events import Events
 from ml.fields.grids import blind_spot
 from ml.fields.series import kind_of, positions
 from ml.fields.sudden import LOOK_BACK
@@ -18,6 +20,7 @@ PLUNGED_DB, PLUNGED_POINTS = 18.0, 2
 NEIGHBOUR_STEPS = 1.5  # takes in the diagonals
 DIP_DB = 2.5  # in mean sensitivity
 UNFOLLOWED_DB, UNFOLLOWED_POINTS = 15.0, 5
+WORSE_SHARE = 0.19  # ten of a 24-2's points, where chance gives about three
 SWOLLEN_UM = {"rnfl": 15.0, "macula": 10.0}
 
 
@@ -85,6 +88,32 @@ def _unfollowed_loss(chart: Chart, newest: Test) -> Finding | None:
     return chart.finding("outer_loss", "watch", title, text, action, tests=(newest.key,), date=field.date)
 
 
+def _worse_points(chart: Chart, events: Events) -> Finding | None:
+    """What the change map shows where the verdict has found no loss."""
+    if not (events.visits and chart.verdict) or chart.verdict.state in WORSENING:
+        return None
+    visit = events.visits[-1]
+    if not chart.is_recent(visit.date):
+        return None
+    said = {"tests": () if visit.key is None else (visit.key,), "date": visit.date}
+    action = "Look at the change map, and repeat the field."
+    if visit.alert == "likely":
+        text = f"The same points of the {events.series} were below their baselines on three fields in a row."
+        return chart.finding(
+            "worse_points", "review", "Likely progression at some points", text, action, **said
+        )
+    worse = int(np.count_nonzero(visit.run))
+    if chart.verdict.state == "no_change" and (
+        visit.alert == "possible" or worse >= WORSE_SHARE * len(visit.run)
+    ):
+        twice = ", some for the second time in a row" if visit.alert == "possible" else ""
+        text = (
+            f"On {day(visit.date)}, {worse} points of the {events.series} were below their baselines{twice}."
+        )
+        return chart.finding("worse_points", "watch", "Points below their baselines", text, action, **said)
+    return None
+
+
 def _mean_um(scan: RnflScan | MaculaScan) -> float | None:
     if isinstance(scan, RnflScan):
         return scan_means(scan)[0].get("g")
@@ -121,6 +150,9 @@ def _candidates(chart: Chart) -> Iterator[Finding | None]:
         if not newest.result.left_out and chart.is_recent(newest.field.date):
             yield _new_loss(chart, newest)
             yield _unfollowed_loss(chart, newest)
+    yield from (
+        _worse_points(chart, events) for events in (chart.analysis.change_maps if chart.analysis else ())
+    )
     yield from (_swelling(chart, kind) for kind in SWOLLEN_UM)
 
 

@@ -29,7 +29,7 @@ def _usual_recall() -> dict[str, Intervals]:
         "ocular_hypertension": Intervals(24, 18, 6, 4, 4),
         "suspect": Intervals(18, 12, 6, 4, 4),
         "early": Intervals(12, 12, 6, 4, 3),
-        "moderate": Intervals(12, 12, 4, 4, 3),
+        "moderate": Intervals(12, 12, 6, 4, 3),
         "severe": Intervals(6, 6, 4, 4, 2),
     }
 

@@ -4,6 +4,7 @@ import datetime as dt
 from collections.abc import Sequence
 from dataclasses import replace
 
+from ml.assessment.both_eyes import NEUROLOGICAL
 from ml.assessment.chart import Chart
 from ml.assessment.protocol import GROUPS, Protocol
 from ml.assessment.results import EYE_NAMES, Due, EyeAssessment, Finding, Recall
@@ -32,7 +33,7 @@ TO_REPEAT = ("unusable_test", "other_eye", "supranormal", "rim_artefact", "clove
 AS_IF_SUSPECT = (
     "worsened_before_baseline",
     "new_central_loss",
-    "lower_field",
+    "worse_points",
     "oct_rise",
     "acuity_fall",
     "conversion",
@@ -49,7 +50,7 @@ Wait = tuple[int, str]  # months, and why
 
 
 def months_after(date: dt.date, months: float) -> dt.date:
-    return date + dt.timedelta(round(months * DAYS_A_YEAR / 12))
+    return date + dt.timedelta(int(months * DAYS_A_YEAR / 12))
 
 
 def _group(chart: Chart) -> str:
@@ -61,7 +62,7 @@ def _group(chart: Chart) -> str:
 def _routine(chart: Chart, state: State | None, found: Sequence[Finding], protocol: Protocol) -> Wait:
     """By diagnosis, stage and verdict."""
     state = state or "too_early"
-    if state != "progressing" and any(finding.code in AS_IF_SUSPECT for finding in found):
+    if state != "progressing" and any(f.code in AS_IF_SUSPECT and f.level != "watch" for f in found):
         state = "suspect"
     group = _group(chart)
     name = GROUPS[group]
@@ -135,7 +136,9 @@ def tests_due(
         due.append(Due(test="oct", date=max(visit, months_after(scanned, wait)), why=why))
     due += [Due(test="pressure", date=visit, why=why), *_off_target(chart, state, found, protocol)]
     if not chart.blind and (urgent := [finding for finding in found if finding.level == "urgent"]):
-        date = months_after(chart.as_of, protocol.repeat_months)
+        # A lesion behind the eye needs imaging at once, but another field only to follow it.
+        referred = all(finding.code in (*NEUROLOGICAL, "vertical_midline") for finding in urgent)
+        date = months_after(chart.as_of, protocol.confirm_months if referred else protocol.repeat_months)
         due.append(Due(test="field", date=date, why=f"{urgent[0].title}."))
     soonest: dict[str, Due] = {one.test: one for one in sorted(due, key=lambda one: one.date, reverse=True)}
     return tuple(soonest[test] for test in TEST_NAMES if test in soonest)

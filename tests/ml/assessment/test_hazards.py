@@ -271,3 +271,15 @@ def test_scans_alone_are_not_clear():
 def test_a_good_acuity_does_not_hide_a_poor_one_of_the_same_day(second, level):
     acuities = (*hazards.quiet_record().right.acuities, Measured(DATES[-1], second))
     assert levels(assessed(with_right(acuities=acuities))) == {"acuity_fall": level}
+
+
+@pytest.mark.parametrize(("worse", "level"), [(2, "watch"), (3, "review")])
+def test_a_change_map_that_shows_progression_is_not_clear(worse, level):
+    record = analysed(hazards.quiet_record())
+    analysis = record.right.analysis
+    run = np.where(np.arange(52) < 3, worse, 0)
+    visit = replace(analysis.events.visits[-1], run=run, alert="possible" if worse == 2 else "likely")
+    analysis = replace(analysis, change_maps=(replace(analysis.events, visits=(visit,)),))
+    assert levels(assess(replace(record, right=replace(record.right, analysis=analysis)))) == {
+        "worse_points": level
+    }
