@@ -93,7 +93,8 @@ def report_real(records: dict[str, PatientRecord], *, listed: bool) -> None:
     made, ms = _timed(list(records.values()))
     print(f"UWHVF, {len(made)} patients: {_shares(Counter(a.attention for a in made), len(made))}")
     print(f"  urgent for: {_codes(made, 'urgent')}\n  review for: {_codes(made, 'review')}")
-    print(f"  {ms:.2f} ms each")
+    with_prognosis = _timed(list(records.values()), with_prognosis=True)[1]
+    print(f"  {ms:.2f} ms each, or {with_prognosis:.2f} ms with the prognosis")
     rates: list[tuple[float, bool]] = []
     for record, assessment in zip(records.values(), made, strict=True):
         for history, eye in zip(record.eyes, assessment.eyes, strict=True):

@@ -52,7 +52,7 @@ def _reaches(step: np.ndarray, beside: np.ndarray, least_db: float) -> bool:
     """Along most of the midline, and at half the points further out."""
     over = step >= least_db
     along = np.count_nonzero(over & beside) >= BESIDE_SHARE * np.count_nonzero(beside)
-    return along and 2 * np.count_nonzero(over) >= len(over)
+    return bool(along and 2 * np.count_nonzero(over) >= len(over))
 
 
 def steps_in(xy: np.ndarray, deviation: np.ndarray, scale: str) -> list[Step]:

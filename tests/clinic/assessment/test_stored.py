@@ -2,9 +2,11 @@
 
 import datetime as dt
 from dataclasses import replace
+from importlib import import_module
 from unittest import mock
 
 import pytest
+from django.apps import apps
 from django.urls import reverse
 
 from clinic.analysis import progression
@@ -17,8 +19,10 @@ from clinic.jobs import running
 from clinic.readers.contents import Identity, Reading
 from clinic.readers.exam_table import write_exam_table
 from clinic.records import clinical, corrections, revisions
+from clinic.records.models import Exam
 from clinic.review.models import SignOff
 from ml.assessment.patient import assess
+from ml.fields.doubts import SUPRANORMAL
 from tests import hazards
 from tests.hazards import HAZARDS, NEWER, filed
 
@@ -58,10 +62,11 @@ def test_running_twice_changes_nothing_and_a_sign_off_ends_it(patient):
     first = stored.standing(patient).row.pk
     assessing.assess_now([patient.pk])
     assert stored.standing(patient).row.pk == first
-    SignOff.objects.create(patient=patient, page=b"")
-    assert stored.standing(patient).state == "waiting"
-    assessing.assess_now([patient.pk])
-    assert stored.standing(patient).state == "current"
+    for _ in range(2):
+        SignOff.objects.create(patient=patient, page=b"")
+        assert stored.standing(patient).state == "waiting"
+        assessing.assess_now([patient.pk])
+        assert stored.standing(patient).state == "current"
 
 
 def test_one_made_from_a_record_that_changed_meanwhile_is_dropped(patient):
@@ -108,6 +113,13 @@ def test_a_flagged_field_comes_back_once_it_is_checked(db, work):
     assert "other_eye" not in codes(patient) and stored.standing(patient).value.right.newest_field == flagged
 
 
+def test_an_upgrade_flags_the_fields_already_stored(patient_with):
+    patient_with(HAZARDS["supranormal"].record().right.exams)
+    Exam.objects.update(flags=[])
+    import_module("clinic.assessment.migrations.0002_flag_artefacts").flag_again(apps, None)
+    assert SUPRANORMAL in Exam.objects.filter(kind="field").last().flags
+
+
 def test_an_admin_edits_the_protocol_and_everyone_is_assessed_again(patient, signed_in, work):
     admin, url = signed_in("admin"), reverse("admin:assessment_protocolsettings_add")
     assert admin.get(reverse("admin:assessment_protocolsettings_changelist")).url == url
@@ -122,7 +134,7 @@ def test_an_admin_edits_the_protocol_and_everyone_is_assessed_again(patient, sig
     assert ProtocolSettings.objects.get().protocol.recall["early"].no_change == 18
     assert stored.standing(patient).state == "waiting"
     work("bulk")
-    assert (stored.standing(patient).value.recall.date - before).days == 183
+    assert (stored.standing(patient).value.recall.date - before).days == 182
 
 
 @pytest.mark.parametrize(

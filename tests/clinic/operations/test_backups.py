@@ -23,6 +23,7 @@ from clinic.accounts import audit
 from clinic.accounts.models import User
 from clinic.analysis import computing, progression, results
 from clinic.analysis.models import Result
+from clinic.assessment import stored
 from clinic.jobs import periodic, queueing, running, watchdog
 from clinic.jobs.models import Job
 from clinic.operations import backups, checks, tables, upgrade, upkeep
@@ -92,7 +93,7 @@ def test_each_releases_store_opens_whole(whole_db, archive, tmp_path, client, wo
     assert user.check_password(store.PASSWORD)
     client.force_login(user)
     for eye in Eye.objects.filter(exams__isnull=False).distinct():
-        assert progression.standing(eye).state == "current"
+        assert progression.standing(eye).state == stored.standing(eye.patient).state == "current"
         assert client.get(reverse("review:overview", args=[eye.patient.key])).status_code == 200
         assert client.get(reverse("review:field_report", args=[eye.pk])).status_code == 200
 
