@@ -28,7 +28,7 @@ class _FieldsOnly:
 
 
 def _stamp() -> str:
-    """Results are never changed, so any new, outdated or erased one moves the count or the highest id."""
+    """A name for today's results. Any new, outdated or erased one moves their count or highest id."""
     return "{count}:{last}".format(
         **results.current(progression.KIND).aggregate(count=Count("pk"), last=Max("pk"))
     )

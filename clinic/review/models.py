@@ -6,7 +6,7 @@ from clinic.records.models import Exam, Eye, Patient
 
 
 class SignOff(models.Model):
-    """Never changed. A later one supersedes it."""
+    """A clinician's decision on a patient. It is never edited: a later one supersedes it."""
 
     patient = models.ForeignKey(Patient, models.CASCADE, related_name="sign_offs")
     by = models.ForeignKey(settings.AUTH_USER_MODEL, models.SET_NULL, null=True, related_name="+")

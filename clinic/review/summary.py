@@ -22,7 +22,7 @@ from ml.verdict.results import Period, Verdict
 
 @dataclass
 class EyeSummary:
-    """Lists are oldest first. `analysis` and all that follows from it is None or empty unless current."""
+    """One eye's record, oldest first, with its analysis while that is current."""
 
     eye: Eye
     standing: Standing[EyeAnalysis]
@@ -76,7 +76,7 @@ class EyeSummary:
 
     @cached_property
     def undecided_operations(self) -> list[Treatment]:
-        """Those after some test, for which nobody has yet set or declined new baselines."""
+        """The operations after some test, for which nobody has yet set or declined new baselines."""
         first = min((test.exam.date for test in (*self.fields, *self.scans)), default=dt.date.max)
         since = self.baselines[-1].date if self.baselines else dt.date.min
         operations = (t for t in self.treatments if t.kind == "operation" and not t.reviewed)
@@ -103,6 +103,8 @@ class EyeSummary:
 
 @dataclass
 class PatientSummary:
+    """Both eyes, with the assessment, the sign-offs and the files that are in no result."""
+
     patient: Patient
     eyes: list[EyeSummary]  # both, in the clinic's order
     files: list[waiting.Waiting]  # waiting or refused, so in no verdict
@@ -115,7 +117,7 @@ class PatientSummary:
 
     @property
     def assessment(self) -> Assessment | None:
-        """As it stands today. None while it is awaited, and for an empty record."""
+        """The assessment as of today. None while it is awaited, and for an empty record."""
         return self.standing.value
 
     @property
@@ -124,7 +126,7 @@ class PatientSummary:
 
     @property
     def stated_age(self) -> float | None:
-        """At the last test that states one, for a patient without a birth date."""
+        """The age at the last test that states one, for a patient without a birth date."""
         ages = (test.exam.stated_age for eye in self.eyes for test in eye.tests)
         return max((age for age in ages if age is not None), default=None)
 

@@ -39,12 +39,12 @@ class Line:
 
     @property
     def findings(self) -> list[Finding]:
-        """Those that call for attention, gravest first."""
+        """The findings that call for attention, gravest first."""
         return [f for f in self.assessment.findings if f.level != "note"] if self.assessment else []
 
     @property
     def age(self) -> float | None:
-        """As stated with the tests, for a patient without a birth date."""
+        """The age stated with the tests, for a patient without a birth date."""
         return max((row.age for *_, row in self.eyes if row and row.age is not None), default=None)
 
 

@@ -100,7 +100,7 @@ class GciplTable:
 
 
 def _rnfl_report(eye: Eye, series: OctSeries, degrees: int) -> RnflReport | None:
-    """None if one of the series' scans was moved while the page loaded."""
+    """The report on one series, or None if one of its scans was moved while the page loaded."""
     values: dict[int | None, RnflScan] = {value.key: value for value in values_of(eye, RnflScan)}
     if any(scan.key not in values for scan in (*series.scans, *series.left_out)):
         return None

@@ -111,7 +111,7 @@ def troubled(batch: Batch | None) -> list[Outcome]:
 
 
 def as_csv(shown: Sequence[Person], notes: Sequence[str]) -> str:
-    """A row a person, after `load_patients`, and then one for each note on who is missing."""
+    """The list as CSV, after `load_patients`: a row a person, then one for each note on who is missing."""
     writer = csv.writer(out := io.StringIO())
     each_eye = ("date", "score", "band", "score_2_assumed_masks", "score_3_assumed_masks", "remarks")
     eye_columns = (f"{side.lower()}_{name}" for side in SIDES for name in each_eye)

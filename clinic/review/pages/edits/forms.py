@@ -160,7 +160,7 @@ class StopForm(Form):
 
 
 class DetailsForm(Form):
-    """Each item travels with the value that the person saw, so that another's edit is never undone."""
+    """An eye's diagnosis and target. Each comes with the value seen, so no colleague's edit is undone."""
 
     suggestions = ("Primary open-angle glaucoma", "Normal-tension glaucoma", "Ocular hypertension",
                    "Glaucoma suspect", "Primary angle-closure glaucoma", "Pseudoexfoliative glaucoma",
