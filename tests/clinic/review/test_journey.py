@@ -13,6 +13,20 @@ from tests.support import serious_findings
 
 expect.set_options(timeout=60_000)
 
+WORDS_IN_VIEW = r"""() => {
+  const texts = document.createTreeWalker(document.body, NodeFilter.SHOW_TEXT);
+  const range = document.createRange();
+  let count = 0;
+  while (texts.nextNode()) {
+    range.selectNode(texts.currentNode);
+    const { top, width } = range.getBoundingClientRect(), { data, parentElement } = texts.currentNode;
+    if (width && top < innerHeight && parentElement.checkVisibility()) {
+      count += data.match(/\S*\p{L}\S*/gu)?.length ?? 0;
+    }
+  }
+  return count;
+}"""
+
 
 @pytest.mark.browser
 def test_a_clinician_reviews_and_signs_off(page_as, patient_with, fields, work):
@@ -40,6 +54,7 @@ def test_a_clinician_reviews_and_signs_off(page_as, patient_with, fields, work):
     expect(left.locator(".verdict")).to_contain_text("Progressing")
     expect(page.get_by_role("button", name="Sign off", exact=True)).to_be_in_viewport()
     expect(left.locator(".outlook-plot")).to_be_in_viewport(ratio=1)
+    assert 100 < page.evaluate(WORDS_IN_VIEW) <= 250
 
     left.get_by_role("link", name="Compare two visits").click()
     expect(dialog).to_contain_text("Change in 4.5 years, dB")

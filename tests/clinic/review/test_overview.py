@@ -6,16 +6,20 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 from django.urls import reverse
+from django.utils.html import strip_tags
 
 from clinic.accounts.models import Clinic
 from clinic.intake import batches
 from clinic.records import clinical, revisions
+from clinic.records.tags import signed
 from clinic.review import model_opinions
 from clinic.review.opinions import Opinion, dissent
 from clinic.review.pages.compare import field_change
 from clinic.review.summary import summarise
 from ml.exams import Document, Field, Printed, RnflScan
 from ml.simulation.rnfl import simulate_scans, wedge
+from ml.verdict.wording import chance_text
+from tests import hazards
 from tests.support import one_line
 
 TODAY = dt.date.today()
@@ -187,3 +191,16 @@ def test_models_are_one_level_down(patient_with, fields, work, doctor, monkeypat
     work("today")
     text = doctor.get(reverse("review:models", args=[patient.key])).text
     assert all(part in text for part in ("by itself: Classifiers.", "&lt;none", "could not be read"))
+
+
+def test_the_chances_and_the_recent_rate_stand_with_the_verdict(patient_with, fields, work, overview):
+    tests = fields("healthy", "OS", count=16)
+    patient = patient_with(
+        [hazards.lowered(test, 1.5 * max(0, visit - 9)) for visit, test in enumerate(tests)]
+    )
+    work("today")
+    page = overview(patient)
+    verdict = page.context["summary"].by_side["OS"].verdict
+    header = one_line(strip_tags(page.text.partition('id="eye-OS"')[2].partition("</header>")[0]))
+    assert verdict.reading_label in header and f"Lately {signed(verdict.recent_rate.per_year)} dB/y" in header
+    assert f"; 1 dB/y: {chance_text(verdict.chance_one_db)}" in header
