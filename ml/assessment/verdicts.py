@@ -60,10 +60,8 @@ def _counted(chart: Chart) -> tuple[int, ...]:
 
 def _worsening(chart: Chart, verdict: Verdict, state: State) -> Finding:
     place = f" in the {verdict.where}" if verdict.where else ""
-    title, said = (
-        f"{STATE_LABELS[state]}{place}",
-        {"tests": _counted(chart), "date": verdict.newest, "mark": ""},
-    )
+    title = (verdict.reading_label if state == verdict.state else STATE_LABELS[state]) + place
+    said = {"tests": _counted(chart), "date": verdict.newest, "mark": ""}
     if state == "progressing":
         action = "Decide whether to lower the target pressure or change the treatment."
         action = "Look at the lens first." if lens_explains(chart) else action

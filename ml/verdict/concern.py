@@ -6,16 +6,16 @@ from dataclasses import replace
 
 from ml.fields.method import MIN_FIELDS, p_text
 from ml.verdict.measures.protocol import MeasuredSeries
-from ml.verdict.permutation import SINGLE_LOOK
+from ml.verdict.odds import POSSIBLE_ODDS
+from ml.verdict.permutation import RARE_P, SINGLE_LOOK
 from ml.verdict.place import Place
 from ml.verdict.results import Verdict
 from ml.verdict.sequential import STABLE_ODDS, crossings
 from ml.verdict.wording import listed
 
 CONTRIBUTES_P = 0.1  # a series is named in the reason when its own p is this small
-POSSIBLE_ODDS, PROBABLE_ODDS = 3.0, 5.0
+PROBABLE_ODDS = 5.0
 SUSPECT_P = 0.2  # lets in the most extreme order of three tests
-RARE_P = 0.005  # suspect whatever the odds, since loss may take a shape that they do not expect
 PROBABLE_CHANCE = 0.7  # of losing over 0.5 dB a year
 
 EarlierP = Callable[[dt.date], float | None]  # the eye's `change_p` as it stood on a day
@@ -50,10 +50,11 @@ def _progressing(
 def _suspect(verdict: Verdict, counted: list[MeasuredSeries], odds: float) -> Verdict | None:
     falls_fast = (verdict.chance_half_db or 0) >= PROBABLE_CHANCE
     p = verdict.change_p or 1.0
-    probable = falls_fast or (odds >= PROBABLE_ODDS and p <= CONTRIBUTES_P)
+    probable = falls_fast or p < RARE_P or (odds >= PROBABLE_ODDS and p <= CONTRIBUTES_P)
     suspect = replace(
         verdict, state="suspect", reading="probably_worsening" if probable else "possibly_worsening"
     )
+    # A rare order counts whatever the odds, since loss may take a shape that they do not expect.
     if p < (SUSPECT_P if odds >= POSSIBLE_ODDS else RARE_P):
         shown_by, place = _shown(verdict, counted)
         why = f"{shown_by} suggest {_loss(place)} ({p_text(p)}), but it is not yet confirmed."

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from ml.lines import MIN_FOR_SLOPE, fit_lines
 from ml.models.cards import shipped
 from ml.verdict.anatomy import anatomy
 from ml.verdict.odds import PLACE_PRIOR, time_courses
@@ -18,6 +19,7 @@ MIN_POINTS = 30  # a sparser grid is too unlike those that it learned from
 # The usual scatter of a threshold by its depth. The network sees how far each eye departs from it.
 DEPTHS_DB, SCATTER_DB = (0, 8, 16, 23, 28, 33), (3, 5, 4.5, 2.8, 1.8, 1.5)
 HIGHEST, LOWEST = 2.5, 4.0  # soft limits in those units. False positives make high thresholds less credible
+POOR_FIELD_DB = 0.5  # how much must be given back to the newest field, on average, for it to be a poor one
 LONGEST = 30  # fields; it was trained on no longer series
 SPREAD_YEARS = (0.5, 20.0)  # nor on any whose root sum of squared years lies outside these
 
@@ -80,3 +82,19 @@ def field_odds(years: np.ndarray, db: np.ndarray, xy: np.ndarray) -> np.ndarray:
     summaries = point_summaries(times, np.broadcast_to(db, (len(times), *db.shape)), xy)
     by_point = chances @ np.exp(log_odds(summaries, grid.bundle, shipped(MODEL).tensors).clip(-30, 30))
     return by_point @ grid.sectors / len(xy) / PLACE_PRIOR
+
+
+def odds_with_newest_tempered(years: np.ndarray, db: np.ndarray, xy: np.ndarray) -> float:
+    """The odds had a poor newest field been only a little below the trend. 0 if it is not poor.
+
+    The network can take a very poor field for a bad day, and then distrusts the whole series.
+    """
+    if len(db) <= MIN_FOR_SLOPE:
+        return 0.0
+    earlier = fit_lines(years[:-1], db[:-1])
+    expected = earlier.fitted[-1] + earlier.slope * (years[-1] - years[-2])
+    lowest = np.minimum(expected, db[:-1].mean(axis=0)) - np.interp(expected, DEPTHS_DB, SCATTER_DB) / 2
+    tempered = np.maximum(db[-1], lowest)
+    if np.mean(tempered - db[-1]) < POOR_FIELD_DB:
+        return 0.0
+    return float(field_odds(years, np.vstack([db[:-1], tempered]), xy) @ PLACE_PRIOR)

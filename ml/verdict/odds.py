@@ -14,6 +14,7 @@ from ml.verdict.permutation import LONG_SERIES, recent_years
 
 # Where worsening is centred, about as in UWHVF's eyes: most often at the poles of the disc.
 PLACE_PRIOR = np.array([0.10, 0.20, 0.16, 0.10, 0.18, 0.26])
+POSSIBLE_ODDS = 3.0  # from here on an eye is possibly worsening
 SAME_PLACE = 0.7  # the chance that OCT and the field agree on the sector
 BEGAN_LATELY = 0.15  # the chance that a long series' loss began within its last few tests
 

@@ -15,6 +15,7 @@ from ml.fields.poplr import ALL_ORDERS_UP_TO, visit_orders
 from ml.lines import fit_lines
 
 SINGLE_LOOK = 0.05  # the level for one look at an eye
+RARE_P = 0.005  # never ignored, whatever else is known
 MIN_TESTS = 3
 LONG_SERIES = 12  # beyond it, a line through everything would miss loss that began lately
 RECENT_TESTS = 6

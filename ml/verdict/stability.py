@@ -8,7 +8,8 @@ from ml.fields.events import Events
 from ml.fields.method import MIN_FIELDS, p_text
 from ml.verdict.measures.field import FieldSeries
 from ml.verdict.measures.protocol import MeasuredSeries
-from ml.verdict.permutation import SINGLE_LOOK
+from ml.verdict.odds import POSSIBLE_ODDS
+from ml.verdict.permutation import RARE_P, SINGLE_LOOK
 from ml.verdict.results import Basis, Reading, Verdict
 from ml.verdict.ruling_out import RULED_OUT_DB, STALE_YEARS
 from ml.verdict.sequential import STABLE_ODDS
@@ -80,8 +81,13 @@ def _hint(verdict: Verdict, odds: float, events: Events | None) -> str:
         years = years_between(rate.start, rate.end)
         if (fall := -rate.per_year * years) >= SLOW_FALL_DB:
             return f"The {rate.series} fields have fallen by {fall:.0f} dB in {years:.1f} years, at {rate}."
-    if (p := verdict.change_p or 1.0) < SINGLE_LOOK and odds > HINT_ODDS:
-        return f"There is a hint of decline ({p_text(p)}) that further tests must settle."
+    if odds >= POSSIBLE_ODDS or (odds > HINT_ODDS and (verdict.change_p or 1) < SINGLE_LOOK):
+        return "There is a hint of decline that further tests must settle."
+    for part in verdict.evidence:
+        if part.change_p and part.change_p < RARE_P:
+            return (
+                f"The {part.series} series hints at decline ({p_text(part.change_p)}), but the others do not."
+            )
     if events and events.alert == "likely":
         return "The trends show no clear loss, but the same points have been low on three fields in a row."
     return ""

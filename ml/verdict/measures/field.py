@@ -16,9 +16,9 @@ from ml.verdict.chances import MdSeries
 from ml.verdict.course import Course
 from ml.verdict.field_change import field_test
 from ml.verdict.field_drop import History, field_drop, is_predicted
-from ml.verdict.field_odds import MIN_POINTS, field_odds
+from ml.verdict.field_odds import MIN_POINTS, field_odds, odds_with_newest_tempered
 from ml.verdict.measures.protocol import Measure, MeasuredSeries, Sources
-from ml.verdict.odds import Scale, at_any_place, trend_odds
+from ml.verdict.odds import POSSIBLE_ODDS, Scale, at_any_place, trend_odds
 from ml.verdict.permutation import MIN_TESTS, Test
 from ml.verdict.place import Place, field_place
 from ml.verdict.rates import md_readings
@@ -101,7 +101,11 @@ class FieldSeries(MeasuredSeries):
         return f"{count_of(len(self.dates), 'field')} ({self.label})"
 
     def local_loss(self) -> str:
-        result = self.course.result
+        series, result = self.course.series, self.course.result
+        if len(series.xy) >= MIN_POINTS:
+            odds = odds_with_newest_tempered(series.years, self.course.least_loss_db, series.xy)
+            if odds >= POSSIBLE_ODDS:
+                return f"The {self.label} fields suggest loss, and the newest is worse than their trend."
         if not any(method.name == "plr" and method.worsening for method in result.methods):
             return ""
         return (

@@ -119,6 +119,15 @@ def test_faster_loss_is_never_the_less_alarming(rate):
         assert verdict(tests).state == "progressing"
 
 
+@pytest.mark.parametrize("fall", [2, 6, 15])
+def test_a_worse_newest_field_does_not_hide_the_loss_before_it(fall):
+    for seed in range(10):
+        tests = fields("cataract", 6, seed)
+        if verdict(tests).state == "progressing":
+            worse = changed(tests, lambda i, xy: fall * (i == 5) * (xy[:, 1] < 0))
+            assert verdict(worse).state in ("progressing", "suspect")
+
+
 @pytest.mark.parametrize(
     ("md", "size"),
     [
