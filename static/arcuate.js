@@ -55,8 +55,11 @@
   addEventListener("beforeunload", () => (leavingUntil = Date.now() + 10000));
   const busy = () => typed || Date.now() < leavingUntil || document.querySelector("dialog[open]");
   async function poll(delay) {
-    const response = await fetch(location.href, { headers: { "X-Poll": "1" } }).catch(() => null);
-    const page = response && new DOMParser().parseFromString(await response.text(), "text/html");
+    // An answer that fails, breaks off or never comes must not end the polling.
+    const html = await fetch(location.href, { headers: { "X-Poll": "1" }, signal: AbortSignal.timeout(30000) })
+      .then((response) => response.status < 500 && response.text())
+      .catch(() => null);
+    const page = html && new DOMParser().parseFromString(html, "text/html");
     if (page && waiting(page) !== shown && !busy()) location.reload();
     else setTimeout(poll, delay, Math.min(delay * 1.4, 10000));
   }

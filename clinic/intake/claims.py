@@ -96,7 +96,7 @@ def subject_of(upload: Upload, who: Identity, *, unused: bool = False, **columns
     )
 
 
-def _completed(identities: Iterable[Identity]) -> dict[Identity, Identity]:
+def completed(identities: Iterable[Identity]) -> dict[Identity, Identity]:
     """People often fill in a name or birth date on a patient's first row only."""
     groups = defaultdict(list)
     for who in identities:
@@ -134,7 +134,7 @@ def claims_in(
     upload: Upload, readings: list[Reading], richness: Richness, *, table: bool, notes: Sequence[Note] = ()
 ) -> list[Claim]:
     """Sets `upload.issuer` if the file is a table whose patients have no birth dates."""
-    complete = _completed({reading.identity for reading in readings} | {note.identity for note in notes})
+    complete = completed({reading.identity for reading in readings} | {note.identity for note in notes})
     keys = {who: subject_of(upload, who).key for who in complete.values()}
     found: dict[object, Claim] = {}
     for reading in readings:

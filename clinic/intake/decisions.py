@@ -159,7 +159,7 @@ def delete(subject: Subject, by: User | None) -> None:
     """Take an erased patient out of the waiting files that would have brought them back."""
     if not (is_held(subject) and may_delete(subject)):
         raise Cannot("Someone has already decided on this file.")
-    Erasure(Traces((subject.identity,))).run(by, then=lambda: None)
+    Erasure(Traces((subject.identity,), subject_key=subject.key)).run(by, then=lambda: None)
 
 
 def set_aside(upload: Upload, by: User | None, *, aside: bool = True) -> None:

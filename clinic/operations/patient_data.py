@@ -17,7 +17,7 @@ from clinic.intake import erased, shares
 from clinic.intake.erasure import Erasure
 from clinic.intake.traces import Traces
 from clinic.readers.contents import Refused
-from clinic.records import corrections, ownership
+from clinic.records import corrections, details, ownership
 from clinic.records.corrections import Cannot
 from clinic.records.locks import lock_eyes
 from clinic.records.models import Correction, Patient
@@ -90,6 +90,16 @@ def export(patient: Patient, target: IO[bytes], by: User | None) -> None:
             archive.writestr(f"originals/{original.pk}.{ending}", part)
 
 
+def _forget_in_corrections(person: Traces) -> None:
+    """Another record may once have been given this person's details by mistake."""
+    for correction in Correction.objects.filter(kind=Correction.Kind.DETAILS):
+        before, after = details.before_and_after(correction)
+        if person.had(before) or person.had(after):
+            now = details.details_of(correction.to_patient)
+            if not person.had(now):  # otherwise it is a second record of theirs, which the preview lists
+                details.forget(correction, now)
+
+
 def erase(patient: Patient, by: User | None) -> None:
     """Delete all that is held about a patient. The audit trail stays: its opaque key then leads to nobody."""
     person = Traces.of(patient)
@@ -103,6 +113,7 @@ def erase(patient: Patient, by: User | None) -> None:
         erased.remember(person)
         Correction.objects.filter(patient__in=person.records).exclude(kind="move", reversed_at=None).delete()
         Patient.objects.filter(pk=patient.pk).delete()
+        _forget_in_corrections(person)
         audit.record(by, "changed", "erased", [record.key for record in person.records])
 
     Erasure(person).run(by, then=delete_the_records)

@@ -8,7 +8,22 @@ from xml.etree.ElementTree import tostring
 from clinic.readers import detect, octopus, signatures, topcon
 from clinic.readers.contents import Refused
 from clinic.readers.errors import named_errors
-from clinic.readers.tables import Table
+from clinic.readers.table_files import candidate_sheets
+from clinic.readers.tables import Table, find_table
+
+_ABOUT_PEOPLE = {"patient", "id", "birth_date", "name", "family_name", "given_name", "sex", "eye", "date"}
+
+
+def divisible_table(data: bytes) -> Table | None:
+    """The file's table with a person in each row: of tests, of patients, or one that is refused."""
+    # Any order will do: dates are only compared with one another here, and are copied as text.
+    return detect.any_table(data, "dmy") or find_table(
+        candidate_sheets(data), lambda keys: len(keys & _ABOUT_PEOPLE) >= 2
+    )
+
+
+def header_line(table: Table) -> int:
+    return 0 if isinstance(table, octopus.EyeSuiteTable) else table.header_line
 
 
 def _with_other_layers(table: Table, rows: set[int]) -> set[int]:
@@ -21,12 +36,11 @@ def _with_other_layers(table: Table, rows: set[int]) -> set[int]:
 
 
 def _table(data: bytes, rows: set[int], keep_row_numbers: bool) -> bytes:
-    # Any order will do: dates are only compared with one another here, and are copied as text.
-    if (table := detect.any_table(data, "dmy")) is None:
+    if (table := divisible_table(data)) is None:
         raise Refused("This file cannot be divided by patient.")
     if topcon.is_header(set(table.columns)):
         rows = _with_other_layers(table, rows)
-    header = 0 if isinstance(table, octopus.EyeSuiteTable) else table.header_line
+    header = header_line(table)
     last = max((header, *rows))
 
     def kept() -> Iterator[list[str]]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import msgspec
 
 from clinic.accounts.models import User
+from clinic.readers.contents import Identity
 from clinic.records import corrections, patients
 from clinic.records.corrections import Cannot
 from clinic.records.locks import filing_lock
@@ -21,6 +22,11 @@ class Details:
     birth_date: dt.date | None
     sex: str
     ids: frozenset[tuple[str, str]]  # issuer and value
+
+    @property
+    def identity(self) -> Identity:
+        """Without an id."""
+        return Identity(**{name: getattr(self, name) for name in FIELDS})
 
 
 def details_of(patient: Patient) -> Details:
@@ -64,6 +70,12 @@ def record_edit(patient: Patient, before: Details, by: User | None, upload: int 
         old, new = msgspec.to_builtins(before), msgspec.to_builtins(after)
         what = {"before": old, "after": new, "upload": upload}
         Correction.objects.create(kind="details", patient=patient, to_patient=patient, by=by, details=what)
+
+
+def forget(correction: Correction, now: Details) -> None:
+    """Drop what a correction changed. It stays, so that the old file cannot teach the record that again."""
+    correction.details |= dict.fromkeys(("before", "after"), msgspec.to_builtins(now))
+    correction.save(update_fields=["details"])
 
 
 def reverse(correction: Correction, by: User | None) -> None:

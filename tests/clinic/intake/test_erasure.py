@@ -1,5 +1,8 @@
 import io
+import re
 import zipfile
+import zlib
+from contextlib import suppress
 from dataclasses import replace
 from unittest import mock
 
@@ -34,36 +37,38 @@ pytestmark = pytest.mark.django_db
 HER = ("ruiz", "00123", "1950-03-14", "19500314", "14/03/1950", "14 mar 1950")
 
 
-@pytest.fixture
-def erase(django_capture_on_commit_callbacks):
-    def run(who=ANA):
-        with django_capture_on_commit_callbacks(execute=True):
-            patient_data.erase(patient(who), None)
-
-    return run
-
-
 def upload(**files):
     batch = batches.receive(files.items())
     intake_work()
     return batch
 
 
+def opened(value):
+    """A cell or a file as text, also if it is deflated or a workbook."""
+    if not isinstance(value, bytes | memoryview):
+        return str(value)
+    data = bytes(value)
+    if data.startswith(b"PK"):
+        archive = zipfile.ZipFile(io.BytesIO(data))
+        return " ".join(opened(archive.read(name)) for name in archive.namelist())
+    with suppress(zlib.error):
+        data = zlib.decompress(data)
+    return data.decode("latin-1")
+
+
 def stored_text():
     """Every table and every stored file, by where it is."""
-    found = {name: default_storage.open(name).read().decode("latin-1") for name in backups.stored_names()}
+    found = {name: opened(default_storage.open(name).read()) for name in backups.stored_names()}
     for model in apps.get_models():
-        text_columns = [
-            f.attname for f in model._meta.concrete_fields if f.get_internal_type() != "BinaryField"
-        ]
-        found[model._meta.label] = str(
-            [[str(v) for v in row] for row in model.objects.values_list(*text_columns)]
+        found[model._meta.label] = " ".join(
+            opened(cell) for row in model.objects.values_list() for cell in row
         )
     return found
 
 
 def places_with_her(texts):
-    return [(place, word) for place, text in texts.items() for word in HER if word in text.lower()]
+    her = re.compile(rf"(?<![\d.])(?:{'|'.join(HER)})(?!\d)", re.I)  # not in a time or a decimal
+    return [(place, word) for place, text in texts.items() for word in her.findall(text)]
 
 
 def unclear_dates(*people):

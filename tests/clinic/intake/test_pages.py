@@ -7,8 +7,9 @@ from django.urls import reverse
 from django.utils import timezone
 
 from clinic.analysis import progression
-from clinic.intake import decisions, undoing
+from clinic.intake import batches, decisions, undoing
 from clinic.intake.models import Layout, Upload
+from clinic.intake.views import uploads
 from clinic.jobs.models import Job
 from clinic.readers.perimetry import as_seen
 from clinic.records.loading import value_of
@@ -273,3 +274,16 @@ def test_a_files_details_replace_a_records_only_once_confirmed(client):
     assert "Ruiz became Lopez" in client.get(url("record", patient().key)).text
     client.post(url("reverse", Correction.objects.get().pk))
     assert (patient().family_name, patient().birth_date.year) == ("Ruiz", 1950)
+
+
+def test_a_results_page_refreshes_if_the_worker_ends_while_it_is_drawn(signed_in, monkeypatch):
+    batch, rows_for = batches.receive([("a.dcm", dicom(fields()[0]))]), uploads.rows_for
+
+    def rows_and_then_work(*args):
+        rows = rows_for(*args)
+        intake_work()
+        return rows
+
+    monkeypatch.setattr(uploads, "rows_for", rows_and_then_work)
+    page = signed_in("technician").get(reverse("intake:batch", args=[batch.pk]))
+    assert "In progress" in page.text and "data-refresh" in page.text
