@@ -16,8 +16,8 @@ from clinic.jobs import running
 from clinic.readers.contents import Identity
 from clinic.records import patients, revisions
 from clinic.records.clinical_table import import_table
-from clinic.records.models import Measurement, Patient, Treatment
-from clinic.review.models import EyeRow, PatientRow
+from clinic.records.models import Eye, Measurement, Patient, Treatment
+from clinic.review.models import AssessedEye, EyeRow, OperationRow, PatientRow
 from clinic.review.summary import summarise
 from ml.simulation.fields import simulate_fields
 from ml.simulation.rnfl import simulate_scans
@@ -41,6 +41,7 @@ def full_patient(fields: int = 10, scans: int = 6, seed: int = 0, **identity: ob
     for eye in patient.eyes.all():
         readings = (Measurement(eye=eye, kind="pressure", date=d, value=14 + d.day % 9) for d in dates)
         Measurement.objects.bulk_create(readings)
+        Eye.objects.filter(pk=eye.pk).update(target_pressure=16)
         Treatment.objects.create(eye=eye, kind="drops", name="Latanoprost", date=dates[len(dates) // 3])
         Treatment.objects.create(eye=eye, kind="laser", name="SLT", date=dates[2 * len(dates) // 3])
     return patient
@@ -80,9 +81,8 @@ def fill(count: int, analysed: int = 16) -> list[Patient]:
         for place, model in enumerate(models):
             params = [models[-1].pk, analysed, place, model.pk]
             source = f"FROM records_patient p, review_patientrow r WHERE {copies}"
-            _copy_rows(
-                PatientRow, {"patient_id": "p.id", "rank": "r.rank * p.id / (p.id + 99)"}, source, params
-            )
+            own = {"patient_id": "p.id", "born": "p.birth_date", "rank": "r.rank * p.id / (p.id + 99)"}
+            _copy_rows(PatientRow, own, source, params)
             source = f"FROM records_patient p, assessment_storedassessment r WHERE {copies}"
             own = {"patient_id": "p.id", "right_revision": "0", "left_revision": "0"}
             _copy_rows(StoredAssessment, own, source, params)
@@ -92,6 +92,9 @@ def fill(count: int, analysed: int = 16) -> list[Patient]:
                 "AND r.eye_id = r_eye.id"
             )
             _copy_rows(EyeRow, {"eye_id": "e.id"}, source, params)
+            own = {"eye_id": "e.id", "row_id": "p.id"}
+            _copy_rows(AssessedEye, own, source.replace("review_eyerow", "review_assessedeye"), params)
+            _copy_rows(OperationRow, own, source.replace("review_eyerow", "review_operationrow"), params)
     if connection.vendor == "postgresql":  # as autovacuum soon would
         with connection.cursor() as cursor:
             cursor.execute("VACUUM ANALYZE")
@@ -147,6 +150,13 @@ def cases(size: str) -> Iterator[Case]:
         "last page": {"view": "all", "page": count},
     }.items():
         yield Case(f"Worklist: {name}", "page", many, _page(lambda q=query: doctor.get(worklist, q)), 0.1)
+    question = {"view": "all", "age_under": 70, "faster_than": -1, "pressure": "above"}
+    for name, query in {
+        "under 70, faster than −1 dB a year, above target": question,
+        "watch, by name": {"view": "all", "attention": "watch", "treatment": "drops", "sort": "name"},
+    }.items():
+        yield Case(f"Question: {name}", "page", many, _page(lambda q=query: doctor.get(worklist, q)), 0.3)
+    yield Case("Audit", "page", many, _page(lambda: doctor.get(reverse("review:cohort_audit"))), 0.5)
     for name, text in {
         "name": "KOLO gar",
         "one letter": "a",

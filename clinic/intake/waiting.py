@@ -128,3 +128,18 @@ def patients_among(patient_ids: Iterable[int]) -> set[int]:
         some = list(Patient.objects.filter(pk__in=ids).prefetch_related("identifiers"))
         found |= {pk for pk, subjects in _subjects_by_patient(some).items() if subjects}
     return found
+
+
+def all_patients() -> set[int]:
+    """`patients_among` the whole clinic, looking only at those who share a clue with a waiting file."""
+    subjects, near = open_subjects(), set[int]()
+    clues = {
+        "identifiers__value": set(subjects.values_list("stated_id", flat=True)),
+        "birth_date": set(subjects.values_list("birth_date", flat=True)),
+        "family_folded": set(map(fold, subjects.values_list("family_name", flat=True))),
+    }
+    for lookup, values in clues.items():
+        for some in chunks(list(filter(None, values))):
+            near.update(Patient.objects.filter(**{f"{lookup}__in": some}).values_list("pk", flat=True))
+    named = subjects.values_list("candidates", "candidates__merged_into")
+    return patients_among(near | {survivor or pk for pk, survivor in named if pk})

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from django.db import transaction
-from django.db.models import Count, Max
+from django.db.models import Count, Max, QuerySet, Sum
 
 from clinic.analysis import progression, results
 from clinic.analysis.models import Result
@@ -13,11 +13,13 @@ from clinic.jobs.models import Job
 from clinic.records.models import Eye
 from clinic.records.revisions import chunks
 from clinic.review.models import CohortDot, CohortSummary
+from clinic.review.service.filters import Filters
 from ml import codec
 from ml.fields.analysis import FieldAnalysis
 from ml.fields.cohort import VERSION, summarise
 
 KIND = "cohort"
+KEPT = 20  # summaries of filtered cohorts, beside the whole clinic's
 
 
 @dataclass(frozen=True)
@@ -27,28 +29,31 @@ class _FieldsOnly:
     fields: FieldAnalysis
 
 
-def _stamp() -> str:
-    """A name for today's results. Any new, outdated or erased one moves their count or highest id."""
-    return "{count}:{last}".format(
-        **results.current(progression.KIND).aggregate(count=Count("pk"), last=Max("pk"))
-    )
+def _results(filters: Filters) -> QuerySet[Result]:
+    current = results.current(progression.KIND)
+    return current.filter(eye__in=filters.eyes().values("eye")) if filters.narrows else current
 
 
-def standing() -> tuple[CohortSummary | None, Job | None]:
+def _stamp(chosen: QuerySet[Result]) -> str:
+    """Results are never changed, so any that joins or leaves moves the count, or the ids' top or sum."""
+    return "{count}:{last}:{sum}".format(**chosen.aggregate(count=Count("pk"), last=Max("pk"), sum=Sum("pk")))
+
+
+def standing(filters: Filters) -> tuple[CohortSummary | None, Job | None]:
     """The newest summary and, if that is out of date, the job that is to replace it or has failed to."""
-    stamp = _stamp()
-    summary = CohortSummary.objects.filter(version=VERSION).order_by("pk").last()
+    stamp, query = _stamp(_results(filters)), filters.query
+    summary = CohortSummary.objects.filter(version=VERSION, query=query).order_by("pk").last()
     if summary and summary.stamp == stamp:
         return summary, None
-    job = Job.objects.filter(kind=KIND).order_by("pk").last()
+    job = Job.objects.filter(kind=KIND, params__query=query).order_by("pk").last()
     failed_on_these = job and job.status == Job.Status.FAILED and job.params.get("stamp") == stamp
     if job and (job.status in Job.UNFINISHED or failed_on_these):
         return summary, job
-    return summary, queueing.enqueue(KIND, stamp=stamp)
+    return summary, queueing.enqueue(KIND, stamp=stamp, query=query)
 
 
-def _analyses(job: Job) -> Iterator[tuple[int, FieldAnalysis]]:
-    ids = list(results.current(progression.KIND).order_by("pk").values_list("pk", flat=True))
+def _analyses(job: Job, chosen: QuerySet[Result]) -> Iterator[tuple[int, FieldAnalysis]]:
+    ids = list(chosen.order_by("pk").values_list("pk", flat=True))
     done = 0
     for chunk in chunks(ids):
         for result in Result.objects.filter(pk__in=chunk).order_by("pk"):
@@ -58,13 +63,19 @@ def _analyses(job: Job) -> Iterator[tuple[int, FieldAnalysis]]:
 
 
 def run(job: Job) -> None:
-    stamp = _stamp()
-    if CohortSummary.objects.filter(version=VERSION, stamp=stamp).exists():
+    query = job.params.get("query", "")
+    chosen = _results(Filters(query))
+    stamp = _stamp(chosen)
+    if CohortSummary.objects.filter(version=VERSION, query=query, stamp=stamp).exists():
         return
-    cohort, dots = summarise(_analyses(job))
+    cohort, dots = summarise(_analyses(job, chosen))
     with transaction.atomic():
-        CohortSummary.objects.all().delete()
-        summary = CohortSummary.objects.create(version=VERSION, stamp=stamp, payload=codec.encode(cohort))
+        CohortSummary.objects.filter(query=query).delete()
+        oldest = CohortSummary.objects.exclude(query="").order_by("-pk").values_list("pk", flat=True)[KEPT:]
+        CohortSummary.objects.filter(pk__in=list(oldest)).delete()
+        summary = CohortSummary.objects.create(
+            version=VERSION, query=query, stamp=stamp, payload=codec.encode(cohort)
+        )
         not_erased = set(Eye.objects.values_list("pk", flat=True))
         CohortDot.objects.bulk_create(
             (

@@ -54,6 +54,7 @@ class EyeRow(models.Model):
     rate_series = models.TextField(blank=True)
     rate_is_earlier = models.BooleanField(default=False)  # from before the newest baseline
     rate_is_typed = models.BooleanField(default=False)  # some of its values were typed in
+    first_stage = models.CharField(max_length=10, blank=True)  # of its first usable field
     greyscale = models.BinaryField(default=b"")  # PNG
     sparkline = models.TextField(blank=True)  # an SVG polyline's points
 
@@ -69,6 +70,7 @@ class PatientRow(models.Model):
     """What the worklist sorts, filters and counts by. What it shows is the stored assessment itself."""
 
     patient = models.OneToOneField(Patient, models.CASCADE, primary_key=True, related_name="row")
+    born = models.DateField(null=True)  # the birth date, or else what a stated age implies
     last_test = models.DateField(null=True)
     new = models.BooleanField(default=False)  # a test or a finding has come since the last sign-off
 
@@ -80,12 +82,64 @@ class PatientRow(models.Model):
     progressing = models.BooleanField(default=False)
     above_target = models.BooleanField(default=False)
     failed = models.BooleanField(default=False)  # an eye could not be analysed
+    attention = models.CharField(max_length=6, blank=True)  # before time is allowed for
+    lapses_on = models.DateField(null=True)
+    risk = models.CharField(max_length=6, blank=True)
+    fastest_rate = models.FloatField(null=True)  # dB a year
+    worst_md = models.FloatField(null=True)
+    highest_pressure = models.FloatField(null=True)
 
     class Meta:
         indexes = [models.Index(fields=["-rank", "patient"], name="worklist_order")]
 
     def __str__(self) -> str:
         return f"Worklist row of patient {self.pk}"
+
+
+class AssessedEye(models.Model):
+    """What the filters and the audit ask of a tested eye. It is current while its patient's row is."""
+
+    eye = models.OneToOneField(Eye, models.CASCADE, primary_key=True, related_name="assessed")
+    row = models.ForeignKey(PatientRow, models.CASCADE, related_name="eyes")
+    diagnosis = models.CharField(max_length=20)
+    stage = models.CharField(max_length=10, blank=True)
+    first_stage = models.CharField(max_length=10, blank=True)
+    rate = models.FloatField(null=True, db_index=True)  # the worklist's, if it is in dB a year
+    control = models.CharField(max_length=12, blank=True)  # of its last pressure
+    on_drops = models.BooleanField()
+    had_laser = models.BooleanField()
+    had_operation = models.BooleanField()
+    signed_verdict = models.CharField(max_length=12, blank=True)  # Arcuate's, at the last sign-off
+    signed_judged = models.CharField(max_length=12, blank=True)  # the clinician's
+
+
+class OperationRow(models.Model):
+    """One operation or laser. A measure is known both before and after it, or not at all."""
+
+    eye = models.ForeignKey(AssessedEye, models.CASCADE, related_name="operations")
+    kind = models.CharField(max_length=30, db_index=True)
+    pressure_before = models.FloatField(null=True)
+    pressure_after = models.FloatField(null=True)
+    rate_before = models.FloatField(null=True)
+    rate_after = models.FloatField(null=True)
+
+
+class GradedOnly(models.Model):
+    """A patient who is kept for grading and is not under the clinic's care. No worklist holds them."""
+
+    patient = models.OneToOneField(Patient, models.CASCADE, primary_key=True, related_name="graded_only")
+
+
+class SavedView(models.Model):
+    """A view of the worklist with its filters and order, under one clinician's own name for it."""
+
+    owner = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="saved_views")
+    name = models.CharField(max_length=60)
+    query = models.TextField()
+
+    class Meta:
+        ordering = ["name"]
+        constraints = [models.UniqueConstraint(fields=["owner", "name"], name="one_view_a_name")]
 
 
 class HeatmapRating(models.Model):
@@ -124,8 +178,9 @@ class DayScore(models.Model):
 
 
 class CohortSummary(models.Model):
-    """The newest `ml.fields.cohort.Cohort`: totals only, nothing about any one patient."""
+    """The newest `ml.fields.cohort.Cohort` of some filters: totals only, nothing about any one patient."""
 
+    query = models.TextField(blank=True)  # the filters
     version = models.CharField(max_length=20)
     stamp = models.CharField(max_length=100)  # names the results that it was made from
     payload = models.BinaryField()

@@ -9,6 +9,7 @@ from clinic.review.pages import (
     oct_report,
     screening_list,
     screening_score,
+    service_audit,
     worklist,
 )
 from clinic.review.pages.diagnosis import views as diagnosis
@@ -18,6 +19,8 @@ from clinic.review.pages.overview import views as overview
 app_name = "review"
 urlpatterns = [
     path("worklist/", worklist.worklist, name="worklist"),
+    path("worklist/csv/", worklist.as_csv, name="worklist_csv"),
+    path("worklist/views/", worklist.save_view, name="save_view"),
     path("search/", worklist.search, name="search"),
     path("patients/<uuid:key>/", overview.overview, name="overview"),
     path("patients/<uuid:key>/models/", overview.models, name="models"),
@@ -36,6 +39,7 @@ urlpatterns = [
     path("eyes/<int:pk>/fields/", field_report.field_report, name="field_report"),
     path("fields/<int:pk>/", field_test.field_test, name="field_test"),
     path("cohort/", cohort.cohort, name="cohort"),
+    path("cohort/audit/", service_audit.service_audit, name="cohort_audit"),
     path("eyes/<int:pk>/oct/", oct_report.oct_report, name="oct_report"),
     path("exams/<int:pk>/image.png", oct_report.image, name="image"),
     path("eyes/<int:pk>/diagnosis/", diagnosis.diagnosis, name="diagnosis"),

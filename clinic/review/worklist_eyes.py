@@ -9,6 +9,7 @@ from clinic.records.loading import value_as
 from clinic.records.models import Eye
 from clinic.review.field_wording import has_typed_values, series_in_use
 from clinic.review.models import EyeRow
+from ml.assessment.chart import Test
 from ml.exams import Field
 from ml.verdict.analysis import EyeAnalysis
 from ml.verdict.results import Rate, Verdict
@@ -36,7 +37,7 @@ def _rate(verdict: Verdict) -> Rate | None:
     return earlier if earlier and (not rate or (earlier.unit, rate.unit) == ("dB", "µm")) else rate
 
 
-def _course(analysis: EyeAnalysis, label: str) -> list[tuple[dt.date, float]]:
+def md_course(analysis: EyeAnalysis, label: str) -> list[tuple[dt.date, float]]:
     """The MDs of one kind of field, since a change of perimeter is no step."""
     by_key, points = analysis.fields.by_key, list[tuple[dt.date, float]]()
     for series in (series for series in analysis.fields.series if series.kind.label == label):
@@ -56,10 +57,20 @@ def _greyscale(eye: Eye, analysis: EyeAnalysis) -> bytes:
     return greyscale_png(field.xy, field.db, field.eye)
 
 
+def _first_stage(eye: Eye, analysis: EyeAnalysis) -> str:
+    """The stage of the first usable field that is not a 10-2."""
+    results = analysis.fields.by_key
+    for exam in eye.exams.all():
+        if exam.pk in results and not results[exam.pk].left_out and exam.label != "10-2":
+            test = Test(exam.pk, value_as(exam, Field), results[exam.pk])
+            return test.stage or ("" if test.md is None else "no defect")
+    return ""
+
+
 def _row(eye: Eye, analysis: EyeAnalysis) -> EyeRow:
     verdict, rate = analysis.verdict, _rate(analysis.verdict)
     scans = analysis.oct.latest.scans if analysis.oct.latest else ()
-    course, unit = _course(analysis, rate.series if rate else analysis.series_in_use), "dB"
+    course, unit = md_course(analysis, rate.series if rate else analysis.series_in_use), "dB"
     if not course and (not rate or rate.measure == "rnfl"):
         course, unit = [(scan.date, scan.means_um["g"]) for scan in scans if "g" in scan.means_um], "µm"
     ages = [test.age for tests in (analysis.fields.fields, scans) for test in tests if test.age is not None]
@@ -72,6 +83,7 @@ def _row(eye: Eye, analysis: EyeAnalysis) -> EyeRow:
         rate_series=rate.series if rate else "",
         rate_is_earlier=rate is not None and rate is verdict.earlier_rate,
         rate_is_typed=rate is not None and has_typed_values(analysis, rate, eye.exams.all()),
+        first_stage=_first_stage(eye, analysis),
         greyscale=_greyscale(eye, analysis),
         sparkline=_sparkline(course, unit),
     )

@@ -1,16 +1,18 @@
 """The worklist's views and lines, in a fixed number of queries."""
 
 import datetime as dt
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
+from urllib.parse import urlencode
 
-from django.db.models import Count, Q, QuerySet
-from django.utils import timezone
+from django.db.models import Count, F, OrderBy, Q, QuerySet
 
 from clinic.accounts.models import User
 from clinic.assessment import stored
 from clinic.records.models import Patient
 from clinic.review.models import EyeRow, PatientRow
+from clinic.review.service.filters import Filters
 from ml.assessment.results import EYE_NAMES, Assessment, EyeAssessment, Finding
 
 PAGE = 25
@@ -24,6 +26,16 @@ VIEWS = {
     "mine": ("Mine", "You are nobody's responsible clinician yet. Choose yourself on a patient's overview."),
     "all": ("All", "No tests yet. They appear here as soon as a technician uploads them."),
     "unanalysed": ("Not analysed", "Every eye has a current result."),
+}
+SORTS: dict[str, tuple[str, tuple[OrderBy, ...]]] = {
+    "": ("Most at stake", ()),
+    "rate": ("Fastest loss", (F("fastest_rate").asc(nulls_last=True),)),
+    "md": ("Worst MD", (F("worst_md").asc(nulls_last=True),)),
+    "pressure": ("Highest pressure", (F("highest_pressure").desc(nulls_last=True),)),
+    "age": ("Youngest", (F("born").desc(nulls_last=True),)),
+    "due": ("Longest overdue", (F("due").asc(nulls_last=True),)),
+    "tested": ("Newest test", (F("last_test").desc(nulls_last=True),)),
+    "name": ("Name", (F("patient__family_folded").asc(), F("patient__given_folded").asc())),
 }
 
 
@@ -48,30 +60,53 @@ class Line:
         return max((row.age for *_, row in self.eyes if row and row.age is not None), default=None)
 
 
+def _unanalysed(version: str) -> Q:
+    return ~Q(version=version) | Q(failed=True)
+
+
+def unanalysed() -> int:
+    """How many patients lack a current result, whom the filters may therefore miss."""
+    return PatientRow.objects.filter(_unanalysed(stored.version())).count()
+
+
 def conditions(user: User, today: dt.date) -> dict[str, Q]:
     """The rows that belong to each view."""
-    current = Q(version=stored.version())
+    version = stored.version()
     return {
         "open": Q(to_review=True) | Q(version=""),
         "today": Q(last_test__gte=today),
         "new": Q(new=True),
-        "progressing": current & Q(progressing=True),
-        "above_target": current & Q(above_target=True),
+        "progressing": Q(version=version, progressing=True),
+        "above_target": Q(version=version, above_target=True),
         "overdue": Q(due__lt=today),
-        "mine": Q(patient__clinician=user),
+        "mine": Q(pk__in=Patient.objects.filter(clinician=user)),
         "all": Q(),
-        "unanalysed": ~current | Q(failed=True),
+        "unanalysed": _unanalysed(version),
     }
 
 
-def select(view: str, user: User, clinician: User | None = None) -> tuple[QuerySet, dict[str, int]]:
-    """The view's rows by rank, and every view's count. `clinician` narrows all of them but "mine"."""
-    filters = conditions(user, timezone.localdate())
-    mine = PatientRow.objects.filter(filters.pop("mine"))
-    pool = PatientRow.objects.filter(patient__clinician=clinician) if clinician else PatientRow.objects.all()
-    counts = pool.aggregate(**{f"{name}_": Count("pk", filter=q or None) for name, q in filters.items()})
-    counts = {name.rstrip("_"): count for name, count in counts.items()} | {"mine": mine.count()}
-    return (mine if view == "mine" else pool.filter(filters[view])).order_by("-rank", "patient_id"), counts
+class Selection:
+    """The view, the filters and the order that an address asks for."""
+
+    def __init__(self, asked: Mapping[str, Any], user: User) -> None:
+        self.view = asked["view"] if asked.get("view") in VIEWS else "open"
+        self.sort = asked["sort"] if asked.get("sort") in SORTS else ""
+        self.filters = Filters(asked)
+        self.conditions = conditions(user, self.filters.today)
+
+    def query(self, **changes: str) -> str:
+        """Its address's query, or with `changes` that of another view or order."""
+        values = {"view": self.view, **self.filters.values, "sort": self.sort, **changes}
+        return urlencode({name: value for name, value in values.items() if value})
+
+    def counts(self) -> dict[str, int]:
+        """How many of the filters' patients each view holds."""
+        counted = {f"{name}_": Count("pk", filter=q or None) for name, q in self.conditions.items()}
+        return {name[:-1]: count for name, count in self.filters.patients().aggregate(**counted).items()}
+
+    def patient_ids(self) -> QuerySet[PatientRow, int]:
+        rows = self.filters.patients().filter(self.conditions[self.view])
+        return rows.order_by(*SORTS[self.sort][1], "-rank", "patient_id").values_list("pk", flat=True)
 
 
 def lines(patient_ids: Sequence[int], first_eye: str) -> list[Line]:

@@ -1,16 +1,22 @@
 """Keeps each patient's worklist row in step with the record and the assessment."""
 
 import datetime as dt
+import math
 from collections.abc import Collection, Sequence
 
-from django.db.models import Max
+from django.db.models import Max, QuerySet
 
 from clinic.assessment import stored
+from clinic.readers.dates import unless_placeholder
 from clinic.records.models import Exam, Eye, Patient
-from clinic.review.models import Decision, PatientRow, SignOff
+from clinic.review.models import AssessedEye, Decision, OperationRow, PatientRow, SignOff
+from clinic.review.service import rows as service_rows
 from ml.assessment.results import Assessment
+from ml.exams import DAYS_A_YEAR
 
 ARCHIVE_DAYS = 30  # a test that arrives later than this after its day is part of an archive
+
+Decisions = dict[tuple[int, str], Decision]  # by patient's id and side
 
 
 def _is_new(pk: int, date: dt.date, arrived: dt.datetime, decision: Decision | None) -> bool:
@@ -20,18 +26,25 @@ def _is_new(pk: int, date: dt.date, arrived: dt.datetime, decision: Decision | N
     return after_sign_off or (arrived.date() - date).days <= ARCHIVE_DAYS
 
 
-def _from_the_record(patient_ids: Collection[int]) -> dict[int, PatientRow]:
-    """Each patient's row with only `last_test` and `new` filled in."""
+def _last_decisions(patient_ids: Collection[int]) -> Decisions:
     last = SignOff.objects.filter(patient__in=patient_ids).order_by().values("patient").annotate(n=Max("pk"))
     signed = Decision.objects.filter(sign_off__in=last.values("n")).select_related("sign_off")
-    decisions = {(one.sign_off.patient_id, one.side): one for one in signed.defer("sign_off__page")}
-    rows = {pk: PatientRow(patient_id=pk) for pk in patient_ids}
-    exams = Exam.objects.filter(eye__patient__in=patient_ids).order_by("date")
-    for patient, side, pk, date, arrived in exams.values_list(
-        "eye__patient", "eye__side", "pk", "date", "created_at"
+    return {(one.sign_off.patient_id, one.side): one for one in signed.defer("sign_off__page")}
+
+
+def _from_the_record(patients: QuerySet[Patient], decisions: Decisions) -> dict[int, PatientRow]:
+    """The row of each patient who is to be listed, with only `born`, `last_test` and `new` filled in."""
+    births = patients.filter(graded_only=None).order_by("pk").values_list("pk", "birth_date")
+    rows = {pk: PatientRow(patient_id=pk, born=unless_placeholder(born)) for pk, born in births}
+    exams = Exam.objects.filter(eye__patient__in=rows).order_by("date")
+    for patient, side, pk, date, arrived, age in exams.values_list(
+        "eye__patient", "eye__side", "pk", "date", "created_at", "stated_age"
     ):
-        rows[patient].last_test = date
-        rows[patient].new |= _is_new(pk, date, arrived, decisions.get((patient, side)))
+        row = rows[patient]
+        row.last_test = date
+        row.new |= _is_new(pk, date, arrived, decisions.get((patient, side)))
+        if row.born is None and age is not None:
+            row.born = date - dt.timedelta(math.ceil(age * DAYS_A_YEAR))
     return rows
 
 
@@ -44,21 +57,37 @@ def _store(rows: Collection[PatientRow], columns: list[str]) -> None:
 def on_change(eye_ids: Sequence[int], bulk: bool) -> None:
     """List the eyes' patients as awaiting their assessment, or drop those whose record is now empty."""
     changed = set(Eye.objects.filter(pk__in=eye_ids).values_list("patient", flat=True))
-    listed = sorted(stored.assessable().filter(pk__in=changed).values_list("pk", flat=True))
-    _store(_from_the_record(listed).values(), ["last_test", "new", "version"])
-    PatientRow.objects.filter(patient__in=changed.difference(listed)).delete()
+    rows = _from_the_record(stored.assessable().filter(pk__in=changed), _last_decisions(changed))
+    _store(rows.values(), ["born", "last_test", "new", "version"])
+    PatientRow.objects.filter(patient__in=changed.difference(rows)).delete()
+
+
+def _fill(row: PatientRow, assessment: Assessment) -> None:
+    row.rank, row.risk = assessment.rank, service_rows.risk_of(assessment)
+    row.attention, row.lapses_on = assessment.attention, assessment.lapses_on
+    row.due = assessment.recall.date if assessment.recall else None
+    row.to_review = assessment.review in ("unsigned", "reopened")
+    row.progressing = any(eye.state == "progressing" for eye in assessment.eyes)
+    row.above_target = assessment.above_target
+    row.failed = any(finding.code == "not_analysed" for finding in assessment.findings)
+    row.worst_md = min((eye.md.db for eye in assessment.eyes if eye.md), default=None)
+    row.highest_pressure = max((eye.pressure.mmhg for eye in assessment.eyes if eye.pressure), default=None)
+    if assessment.review == "reopened":
+        row.new |= any(f.level in ("urgent", "review") and not f.seen for f in assessment.findings)
 
 
 def on_assessed(made: Sequence[tuple[Patient, Assessment]]) -> None:
-    rows, version = _from_the_record(sorted(patient.pk for patient, _ in made)), stored.version()
-    for patient, assessment in made:
-        row = rows[patient.pk]
-        row.version, row.rank = version, assessment.rank
-        row.due = assessment.recall.date if assessment.recall else None
-        row.to_review = assessment.review in ("unsigned", "reopened")
-        row.progressing = any(eye.state == "progressing" for eye in assessment.eyes)
-        row.above_target = assessment.above_target
-        row.failed = any(finding.code == "not_analysed" for finding in assessment.findings)
-        if assessment.review == "reopened":
-            row.new |= any(f.level in ("urgent", "review") and not f.seen for f in assessment.findings)
+    """Rewrite the patients' rows, with those of their eyes and operations."""
+    ids = [patient.pk for patient, _ in made]
+    decisions, version = _last_decisions(ids), stored.version()
+    rows = _from_the_record(Patient.objects.filter(pk__in=ids), decisions)
+    assessments = {patient.pk: assessment for patient, assessment in made if patient.pk in rows}
+    eyes, operations = service_rows.eye_rows(assessments, decisions)
+    for pk, row in rows.items():
+        _fill(row, assessments[pk])
+        row.version = version
+        row.fastest_rate = min((e.rate for e in eyes if e.row_id == pk and e.rate is not None), default=None)
     _store(rows.values(), [column.name for column in PatientRow._meta.fields if not column.primary_key])
+    AssessedEye.objects.filter(row__in=rows).delete()
+    AssessedEye.objects.bulk_create(eyes)
+    OperationRow.objects.bulk_create(operations)

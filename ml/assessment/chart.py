@@ -21,7 +21,7 @@ RECENT_DAYS = 730  # before the eye's newest item
 BLIND_MEAN_DB, BLIND_MD_DB = 2.0, -29.0
 STAGES: tuple[Stage, ...] = ("no defect", "early", "moderate", "severe")
 
-_LENS_REPLACED = re.compile(r"(?i)pha[ck]o|faco|catara|\biol\b|\b[ei]cce\b|lensectomy|lens (ex|impl|repl)")
+LENS_REPLACED = re.compile(r"(?i)pha[ck]o|faco|catara|\biol\b|\b[ei]cce\b|lensectomy|lens (ex|impl|repl)")
 _NO_OWN_LENS = re.compile(r"(?i)ps?eudo(ph|f)a[kq]|\bapha[kq]|\biol\b")
 _SUSPECT = re.compile(
     r"(?i)suspect|sospech|\?|\bpacs?\b|narrow angle|\b(no|not|without) glauc|\b(healthy|normal)$"
@@ -138,7 +138,7 @@ class Chart:
     def own_lens(self) -> bool:
         operations = (t.name for t in self.history.treatments if t.kind == "operation")
         noted = _NO_OWN_LENS.search(f"{self.history.diagnosis} {self.history.other_disease}")
-        return not (noted or any(map(_LENS_REPLACED.search, operations)))
+        return not (noted or any(map(LENS_REPLACED.search, operations)))
 
     @property
     def stated_diagnosis(self) -> Diagnosis | None:

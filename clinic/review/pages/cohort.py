@@ -1,4 +1,4 @@
-"""The clinic's fields as a whole: who was tested, and how the methods agree."""
+"""The fields of the eyes that the filters choose: who was tested, and how the methods agree."""
 
 from django.http import HttpResponse
 from django.shortcuts import render
@@ -9,6 +9,7 @@ from clinic.accounts import audit
 from clinic.accounts.roles import CLINICIAN, SignedInRequest, allow
 from clinic.charts import cohort as figures
 from clinic.review import cohort_summary
+from clinic.review.service.filters import Filters
 from ml import codec
 from ml.fields.cohort import Cohort
 
@@ -21,8 +22,9 @@ def _report_url(eye_id: int) -> str:
 @require_safe
 def cohort(request: SignedInRequest) -> HttpResponse:
     audit.record(request.user, "saw", "cohort")
-    summary, job = cohort_summary.standing()
-    context: dict[str, object] = {"summary": summary, "job": job}
+    filters = Filters(request.GET)
+    summary, job = cohort_summary.standing(filters) if filters.is_valid() else (None, None)
+    context: dict[str, object] = {"filters": filters, "summary": summary, "job": job}
     if summary:
         value = codec.decode(summary.payload, Cohort)
         context |= {

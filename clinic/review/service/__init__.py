@@ -1,0 +1,1 @@
+"""Asking the service a question: the rows that answer, the filters, and the audit."""
