@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from clinic.analysis.cohort_table import TableEye
 from ml.assessment import today
+from ml.assessment.chart import RECENT_DAYS
 from ml.assessment.patient import assess, keyed_and_flagged
 from ml.assessment.record import EyeHistory, Measured, PatientRecord
 from ml.assessment.results import Attention, attention_of, in_order
@@ -29,6 +30,7 @@ class TablePatient:
 
     def __init__(self, eyes: Sequence[TableEye], norms: Norms | None) -> None:
         self.norms, self.notes = norms, {eye.eye: eye.notes for eye in eyes}
+        self.skipped, self.last_visits = eyes[0].skipped, {eye.eye: eye.visits[-1] for eye in eyes}
         exams = {eye.eye: eye.record().exams for eye in eyes}
         self.whole = keyed_and_flagged(
             PatientRecord(
@@ -59,6 +61,11 @@ class TablePatient:
             self.analyses[state] = analyse_eye(history.record, self.norms)
         return replace(history, analysis=self.analyses[state])
 
+    def _lacks_a_row(self, side: Side, day: dt.date, until: dt.date) -> bool:
+        """Whether a recent row was skipped. One without a date may be the newest."""
+        dates = [date or self.last_visits[side] for date in self.skipped]
+        return any(date <= until and (day - date).days <= RECENT_DAYS for date in dates)
+
     def judged(self, side: Side, day: dt.date, *, fellow_until: dt.date) -> Judged:
         """The eye as it stood on that day, beside the other eye as it stood on `fellow_until`."""
         right, left = (
@@ -70,5 +77,7 @@ class TablePatient:
         # A later visit of the other eye does not make this row's tests old.
         found = [finding for finding in assessment.findings_of(side) if finding.code != "stale"]
         found += today.stale(eye, day)
+        if self._lacks_a_row(side, day, fellow_until):
+            found.append(today.waiting_file())
         codes = list(dict.fromkeys(finding.code for finding in in_order(found)))
         return Judged(analysis, attention_of(found), codes, eye.next_field)

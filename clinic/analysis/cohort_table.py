@@ -27,6 +27,7 @@ class TableEye:
     scans: list[RnflScan]
     macula_scans: list[MaculaScan]
     notes: Sequence[Note] = ()  # pressures, acuities, targets and diagnoses, by date
+    skipped: Sequence[dt.date | None] = ()  # the dates of the patient's rows that were not wholly read
 
     @property
     def visits(self) -> list[dt.date]:
@@ -69,7 +70,7 @@ def _one_person(readings: list[Reading | Note], problems: list[Problem]) -> list
 def read_eyes(path: Path, date_order: DateOrder | None, say: Say) -> list[TableEye]:
     """Patients in the table's order, right eye first. Each row that is skipped is named through `say`."""
     say(f"Reading {path}")
-    contents = read_file(path, lambda data: read(data, date_order=date_order))
+    contents = read_file(path, lambda data: read(data, date_order=date_order, needs_tests=False))
     problems = list(contents.problems)
     patients: dict[str, list[Reading | Note]] = defaultdict(list)
     items: list[Reading | Note] = [*contents.readings, *contents.notes]
@@ -77,9 +78,19 @@ def read_eyes(path: Path, date_order: DateOrder | None, say: Say) -> list[TableE
         patients[reading.identity.patient_id].append(reading)
     problems += [Problem("there is no patient id", reading.row) for reading in patients.pop("", ())]
 
+    skipped: dict[str, list[dt.date | None]] = defaultdict(list)
+    for problem in problems:
+        skipped[problem.patient_id].append(problem.date)
+
     eyes = []
     for patient, readings in patients.items():
         own = _one_person(readings, problems)
+        if len(own) < len(readings):
+            kept = {item.row for item in own}
+            strangers = [item for item in readings if item.row not in kept]
+            skipped[patient] += [
+                (item.exam if isinstance(item, Reading) else item).date for item in strangers
+            ]
         exams = sorted((item.exam for item in own if isinstance(item, Reading)), key=lambda exam: exam.date)
         noted = sorted((item for item in own if isinstance(item, Note)), key=lambda note: note.date)
         for side in sorted({exam.eye for exam in exams} | {note.eye for note in noted}):
@@ -88,7 +99,7 @@ def read_eyes(path: Path, date_order: DateOrder | None, say: Say) -> list[TableE
             scans = [exam for exam in exams if exam.eye == side and isinstance(exam, RnflScan)]
             macula_scans = [exam for exam in exams if exam.eye == side and isinstance(exam, MaculaScan)]
             if fields or scans or macula_scans or notes:
-                eyes.append(TableEye(patient, side, fields, scans, macula_scans, notes))
+                eyes.append(TableEye(patient, side, fields, scans, macula_scans, notes, skipped[patient]))
     for problem in sorted(dict.fromkeys(problems), key=lambda problem: problem.row or 0):
         say(f"{path}: skipped {problem}")
     if not eyes:

@@ -1,6 +1,8 @@
 """The columns for pressure, acuity, target and diagnosis, in the clinical table and the exam table alike."""
 
+from dataclasses import dataclass, field
 from functools import partial
+from typing import Any
 
 from clinic.readers import acuity, cells
 from clinic.readers.tables import Row
@@ -15,6 +17,7 @@ LIMITS: dict[str, tuple[float, float]] = {
     "corneal_thickness": (250, 1000),
 }
 TARGET_LIMITS = (4, 40)
+LOWEST_SCALE_END_MMHG = 40
 ACUITIES = ("acuity", "acuity_logmar", "acuity_decimal")
 DETAILS = ("diagnosis", "other_disease", "target_pressure")
 COLUMNS = tuple(dict.fromkeys((*LIMITS, *ACUITIES, *DETAILS)))
@@ -29,6 +32,15 @@ ALIASES = {
 }
 
 
+@dataclass
+class Values:
+    """What one row states."""
+
+    measurements: dict[str, float] = field(default_factory=dict)  # by kind, with acuity as logMAR
+    details: dict[str, str | int] = field(default_factory=dict)  # of `DETAILS`
+    unread: list[cells.BadValue] = field(default_factory=list)
+
+
 def stated(text: str) -> str:
     """The text, or nothing if it only says that there is none: "None" is no other disease."""
     return "" if text.strip().lower() in {*cells.MISSING, "no", "nil", "0", "false"} else text.strip()
@@ -41,24 +53,43 @@ def text_in(row: Row, column: str) -> str:
     return text
 
 
-def measurements_in(row: Row) -> dict[str, float]:
-    """The row's measurements by kind, with acuity as logMAR."""
-    values = {}
-    for kind, limits in LIMITS.items():
-        if kind != "acuity" and (value := row.number(kind, *limits)) is not None:
-            values[kind] = value
-    for column in filter(row.filled, ACUITIES):
+def _pressure(text: str) -> float | None:
+    """A reading beyond the tonometer's scale, such as ">60", counts as that scale's end."""
+    mmhg = cells.within(cells.number(text.lstrip(">≥= ")), *LIMITS["pressure"])
+    if text.lstrip().startswith((">", "≥")) and (mmhg or 0) < LOWEST_SCALE_END_MMHG:
+        raise cells.BadValue("does not say how high the pressure was")
+    return mmhg
+
+
+def _target(text: str) -> int | None:
+    """A target is an upper limit, so "<18" is 18."""
+    mmhg = cells.within(cells.number(text.lstrip("<≤= ")), *TARGET_LIMITS)
+    return None if mmhg is None else round(mmhg)
+
+
+def _value_in(row: Row, column: str) -> Any:
+    if column in ACUITIES:
         heading = row.table.heading(column).lower()
         scale = next((name for name in ("logmar", "decimal") if name in heading), "")
-        values["acuity"] = row.value(column, partial(acuity.parse, scale=scale))
+        return row.value(column, partial(acuity.parse, scale=scale))
+    if column == "pressure":
+        return row.value(column, _pressure)
+    if column == "target_pressure":
+        return row.value(column, _target)
+    return row.number(column, *LIMITS[column]) if column in LIMITS else text_in(row, column) or None
+
+
+def values_in(row: Row) -> Values:
+    """Read each clinical cell by itself, so that a bad acuity cannot take a high pressure with it."""
+    values = Values()
+    for column in filter(row.filled, COLUMNS):
+        try:
+            value = _value_in(row, column)
+        except cells.BadValue as why:
+            values.unread.append(why)
+            continue
+        if value is not None and column in DETAILS:
+            values.details[column] = value
+        elif value is not None:
+            values.measurements["acuity" if column in ACUITIES else column] = value
     return values
-
-
-def details_in(row: Row) -> dict[str, str | int]:
-    """What the row states of `DETAILS`."""
-    details: dict[str, str | int] = {
-        name: text for name in ("diagnosis", "other_disease") if (text := text_in(row, name))
-    }
-    if target := row.number("target_pressure", *TARGET_LIMITS):
-        details["target_pressure"] = round(target)
-    return details

@@ -82,6 +82,7 @@ class Problem:
     message: str
     row: int | None = None
     patient_id: str = ""  # as the row states it
+    date: dt.date | None = None  # the row's, if that could be read
 
     def __str__(self) -> str:
         return self.message if self.row is None else f"row {self.row}: {self.message}"

@@ -90,11 +90,11 @@ def _nothing_usable(problems: list[Problem]) -> Refused:
     return why
 
 
-def read(data: bytes, *, date_order: DateOrder | None = None) -> Contents:
+def read(data: bytes, *, date_order: DateOrder | None = None, needs_tests: bool = True) -> Contents:
     """What the file holds: at least one reading, or a loose picture or document. Otherwise `Refused`.
 
     `date_order` settles dates such as 03/04/2020 where nothing in the file does; without it they raise
-    `AmbiguousDates`.
+    `AmbiguousDates`. Without `needs_tests`, an exam table may hold only pressures and the like.
     """
     limits.check_size(len(data))
     if not data or data.isspace():
@@ -102,6 +102,9 @@ def read(data: bytes, *, date_order: DateOrder | None = None) -> Contents:
     with dates.orders_assumed() as assumed:
         contents = _contents(data, date_order)
     if not (contents.readings or contents.loose or contents.unconfirmed):
-        raise _nothing_usable(contents.problems)
+        if contents.notes and needs_tests and not contents.problems:
+            raise NothingUsable(f"The file holds no test. {exam_table.WITHOUT_TESTS}")
+        if needs_tests or not contents.notes:
+            raise _nothing_usable(contents.problems)
     warnings = [*contents.warnings, *omissions.warnings_on(contents)]
     return replace(contents, warnings=warnings, order_assumed=bool(assumed))

@@ -54,6 +54,7 @@ _POINT = re.compile(r"(s|l|sens)_?0*([1-9]\d{0,2})")
 _FORMATS = {"s": "exam-table", "l": "visualfields-table", "sens": "uwhvf-table"}
 _PATTERN_BY_COUNT = {len(grid): name for name, grid in GRIDS.items()}
 _MUST_HAVE = {name: ~blind_spot(grid) for name, grid in GRIDS.items()}
+WITHOUT_TESTS = "A table of pressures or treatments goes in under “Import pressures and treatments”."
 UWHVF_BASELINE = dt.date(2000, 1, 1)  # the set has intervals but no dates
 
 
@@ -99,6 +100,7 @@ class _Reader:
         self.has_notes = any(key in table.columns for key in clinical_cells.COLUMNS)
         self.notes: list[Note] = []
         self.unread_notes: list[Problem] = []
+        self.days: dict[int | None, dt.date] = {}  # by row
         self.nominal_dates = "date" not in table.columns and "time_from_baseline" in table.columns
         self._check_header(numbered)
         self.point_cells = itemgetter(*(table.columns[key] for key in self.points)) if self.points else None
@@ -116,12 +118,13 @@ class _Reader:
         for key in ("patient", "eye") if self.nominal_dates else ("patient", "eye", "date"):
             if key not in columns:
                 raise Refused(f"{header} has no {key} column.")
-        if not (numbered or self.has_scans or "md" in columns):
+        has_age = "age" in columns or "birth_date" in columns
+        if not (numbered or self.has_scans or "md" in columns or (self.has_notes and has_age)):
             raise Refused(
                 f"{header} has neither thresholds (s1 to s54), an md column nor OCT columns (rnfl_g...). "
-                "A table of pressures or treatments goes in under “Import pressures and treatments”."
+                + WITHOUT_TESTS
             )
-        if "age" not in columns and "birth_date" not in columns:
+        if not has_age:
             raise Refused(f"{header} needs an age or a birth_date column.")
         if numbered:
             count = min((n for n in _PATTERN_BY_COUNT if n >= max(numbered)), default=0)
@@ -185,16 +188,13 @@ class _Reader:
         return pattern, db[: len(needed)]
 
     def __call__(self, row: Row) -> list[Reading]:
-        day = self._date(row)
+        day = self.days[row.line] = self._date(row)
         birth_date = row.birth_date(tested=day)
         identity = self._identity(row, birth_date)
         stated, age = row.number("age", 0, MAX_AGE), dates.age_on(day, birth_date)
-        if stated is None and age is None:
-            if row.filled("birth_date"):
-                raise row.bad("birth_date", "only stands for an unknown date, and the row has no age")
-            raise BadValue("the row has neither an age nor a birth date")
         if stated is not None and age is not None and abs(stated - age) > 1.5:
             raise row.bad("age", f"disagrees with the birth date, which gives {age:.0f}")
+        noted = self.has_notes and self._note(row, identity, row.eye(), day)
         visit: dict[str, Any] = {
             "eye": row.eye(),
             "date": day,
@@ -208,22 +208,22 @@ class _Reader:
             exams.append(self._field_of_indices(row, visit))
         if self.has_scans:
             exams += scans_in(row, visit)
-        noted = self.has_notes and self._note(row, identity, visit["eye"], day)
+        if exams and visit["age"] is None:
+            if row.filled("birth_date"):
+                raise row.bad("birth_date", "only stands for an unknown date, and the row has no age")
+            raise BadValue("the row has neither an age nor a birth date")
         if not (exams or noted):
             raise BadValue("the row has neither thresholds, an MD nor OCT values")
         return [Reading(identity, exam, row.line) for exam in exams]
 
     def _note(self, row: Row, identity: Identity, eye: Side, day: dt.date) -> bool:
-        """Keep the row's pressure and the like, and say whether it had any. A bad one spares its tests."""
-        try:
-            measurements, details = clinical_cells.measurements_in(row), clinical_cells.details_in(row)
-        except BadValue as why:
-            message = f"its pressure, acuity and other clinical values were not read: {why}"
-            self.unread_notes.append(Problem(message, row.line, identity.patient_id))
-            return True
-        if measurements or details:
-            self.notes.append(Note(identity, eye, day, row.line, measurements, details))
-        return bool(measurements or details)
+        """Keep the row's pressure and the like, whatever becomes of its tests, and say whether it had any."""
+        values = clinical_cells.values_in(row)
+        for why in values.unread:
+            self.unread_notes.append(Problem(f"one value was not read: {why}", row.line, identity.patient_id))
+        if values.measurements or values.details:
+            self.notes.append(Note(identity, eye, day, row.line, values.measurements, values.details))
+        return bool(values.measurements or values.details or values.unread)
 
     def _field_of_indices(self, row: Row, visit: dict[str, Any]) -> Field:
         printed = Printed(
@@ -272,12 +272,13 @@ def read(table: Table) -> Contents:
     reader = _Reader(table)
     rows, problems = table.parse(reader)
     readings = [reading for row in rows for reading in row]
+    problems = [replace(one, date=reader.days.get(one.row)) for one in problems + reader.unread_notes]
     return Contents(
         format=_FORMATS[reader.prefix],
         richness=Richness.TABLE,
         readings=readings,
         notes=reader.notes,
-        problems=sorted(problems + reader.unread_notes, key=lambda problem: problem.row or 0),
+        problems=sorted(problems, key=lambda problem: problem.row or 0),
     )
 
 

@@ -37,6 +37,7 @@ class Entry:
     treatments: list[tuple[str, str]]  # kind and name
     stopped: dt.date | None
     details: dict[str, str | int]
+    unread: list[BadValue]  # a bad cell spares the rest of its row
     named: Patient | None = None  # the record that its id came with
 
 
@@ -50,12 +51,13 @@ class Outcome:
 
 
 def _entry(row: Row) -> Entry:
+    values = clinical_cells.values_in(row)
     entry = Entry(
         line=row.line,
         who=lookup.named_in(row),
         sides=("OD", "OS") if row.text("eye").lower() in BOTH_EYES else (row.eye(),),
         date=row.date(),
-        values=clinical_cells.measurements_in(row),
+        values=values.measurements,
         treatments=[
             (kind, name.strip())
             for kind in Treatment.Kind.values
@@ -63,7 +65,8 @@ def _entry(row: Row) -> Entry:
             if name.strip()
         ],
         stopped=row.date("stopped", "any") if row.filled("stopped") else None,
-        details=clinical_cells.details_in(row),
+        details=values.details,
+        unread=values.unread,
     )
     if entry.stopped and entry.stopped < entry.date:
         raise row.bad("stopped", "is before the day on which the drops began")
@@ -122,6 +125,7 @@ def import_table(
     if not table.columns.keys() & set(COLUMNS):
         raise Refused(f"The table has none of these columns: {', '.join(COLUMNS)}.")
     entries, problems = table.parse(_entry)
+    problems += [Problem(str(why), entry.line) for entry in entries for why in entry.unread]
     outcome = Outcome(problems=problems)
     outcome.ignored_columns = [table.heading(key) for key in table.columns if key not in KNOWN]
     matched = _match(entries, trust_ids, outcome)

@@ -31,6 +31,12 @@ def stale(eye: EyeAssessment, today: dt.date) -> list[Finding]:
     return [_watch("stale", (eye.side,), "No recent test", text, "Test again.")]
 
 
+def waiting_file() -> Finding:
+    """The finding of a patient for whom a file, or a row of one, has not gone in."""
+    text = "A file that may be this patient's is waiting or was refused, so it is in no result."
+    return _watch("file_waiting", BOTH, "A file is waiting", text, "Settle it in the intake queue.")
+
+
 def _watch(code: str, sides: tuple[Side, ...], title: str, text: str, action: str) -> Finding:
     return Finding(
         code=code, level="watch", sides=sides, title=title, text=text, action=action, identity=code
@@ -48,10 +54,7 @@ def on_day(stored: Assessment, today: dt.date, files_waiting: bool = False) -> A
             text = f"The next visit was due on {day(recall.date)}."
             found.append(_watch("overdue", BOTH, "Overdue", text, "Recall the patient."))
     if files_waiting:
-        text = "A file that may be this patient's is waiting or was refused, so it is in no result."
-        found.append(
-            _watch("file_waiting", BOTH, "A file is waiting", text, "Settle it in the intake queue.")
-        )
+        found.append(waiting_file())
         no_outlook = no_outlook or "A file that may be this patient's is waiting."
     if any(stale(eye, today) and not eye.blind for eye in stored.eyes):
         no_outlook = no_outlook or TOO_OLD

@@ -59,7 +59,8 @@ def test_a_doubtful_row_is_named_and_the_rest_goes_in(patient, row, cause):
     table = f"patient,birth_date,surname,eye,date,iop,acuity\n{row}\n007,1951-03-25,NG,OS,2020-01-01,11,\n"
     [problem] = import_table(table.encode(), None).problems
     assert (problem.row, cause in problem.message) == (2, True)
-    assert [reading.value for reading in Measurement.objects.all()] == [11]
+    spared = [20] if "logMAR" in cause else []  # a bad acuity does not take the pressure with it
+    assert [reading.value for reading in Measurement.objects.all()] == [*spared, 11]
 
 
 def test_an_id_that_two_patients_hold_is_never_guessed(patient, patient_with):
