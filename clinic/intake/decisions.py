@@ -56,6 +56,8 @@ def _settle(subjects: list[Subject], patient: Patient, by: User | None, *, made:
     born = patient.birth_date
     if born and any(date < str(born) for subject in subjects for date, _, _ in subject.preview):
         raise Cannot("These tests are from before that patient was born.")
+    if not born and subjects[0].birth_date and not patient.identifiers.filter(value=subjects[0].stated_id):
+        raise Cannot("That patient has no birth date, which the tests need. Tick the box to take the file's.")
     chosen = Subject.objects.filter(pk__in=[subject.pk for subject in subjects])
     named = ownership.record_named(patient, subjects[0].issuer, subjects[0].stated_id)
     chosen.update(state=Subject.State.DECIDED, patient=named, by_hand=True, made_patient=made)
@@ -104,13 +106,24 @@ def add_patient(who: Identity, by: User | None) -> Patient:
 
 
 def correct_patient(
-    patient: Patient, changes: dict[str, Any], ids: dict[Identifier, str], added_id: str, by: User | None
+    patient: Patient,
+    changes: dict[str, Any],
+    ids: dict[Identifier, str],
+    added_id: str,
+    by: User | None,
+    *,
+    seen: str = "",
 ) -> None:
-    """Correct a patient's details. `ids` gives new values for their ids; an empty one takes the id away."""
+    """Correct a patient's details. `ids` gives new values for their ids; an empty one takes the id away.
+
+    `seen` is the token of the details that the person was shown.
+    """
     with filing_lock():
         if corrections.living(patient) != patient:
             raise Cannot("This record has just been merged into another.")
         before = details.details_of(patient)
+        if seen not in ("", before.token):
+            raise Cannot("Someone has just changed these details. They are shown as they are now.")
         edits = list(ids.items())
         if added_id:
             edits.append((Identifier(patient=patient), added_id))

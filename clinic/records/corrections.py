@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from django.db.models import Q, QuerySet
+from django.db.models import F, Q, QuerySet
 from django.utils import timezone
 
 from clinic.accounts import audit
@@ -30,6 +30,14 @@ def living(patient: Patient) -> Patient:
 
 def eyes_of(patient: Patient) -> dict[str, int]:
     return dict(patient.eyes.values_list("side", "pk"))
+
+
+def check_ages(exams: QuerySet[Exam]) -> None:
+    """Refuse to leave these exams without a possible age. Call it in the transaction that changed them."""
+    if early := exams.filter(date__lt=F("eye__patient__birth_date")).first():
+        raise Cannot(f"The exam of {early.date} would be from before that patient was born.")
+    if exams.filter(kind__in=TESTS, stated_age=None, eye__patient__birth_date=None).exists():
+        raise Cannot("A test states no age, and its patient would have no birth date. Add theirs first.")
 
 
 def history(patient: Patient) -> QuerySet[Correction]:
@@ -72,10 +80,10 @@ def close(correction: Correction, by: User | None) -> None:
     _audit(stored, f"{stored.kind} reversed", by)
 
 
-def taken_from(document: Exam) -> list[Exam]:
-    """The patient's exams that a person typed in or boxed from this document."""
+def taken_from(document: Exam, up_to: Richness = Richness.TRANSCRIBED) -> list[Exam]:
+    """The patient's exams that were typed in or boxed from this document, or `up_to` those read from it."""
     same_file = Exam.objects.filter(sources__original__in=document.sources.values("original"))
-    mine = same_file.filter(eye__patient=document.eye.patient, richness=Richness.TRANSCRIBED)
+    mine = same_file.filter(eye__patient=document.eye.patient, richness__lte=up_to).exclude(kind="document")
     return list(mine.select_related("eye__patient").distinct())
 
 
@@ -84,7 +92,7 @@ def together(exam: Exam) -> list[Exam]:
     if exam.kind != "document":
         return [exam]
     copies = Exam.objects.filter(eye__patient=exam.eye.patient, kind="document", fingerprint=exam.fingerprint)
-    return [*copies.select_related("eye__patient"), *taken_from(exam)]
+    return [*copies.select_related("eye__patient"), *taken_from(exam, Richness.SUMMARY)]
 
 
 def _versions(exam: Exam) -> tuple[list[Version], Patient]:
@@ -110,13 +118,9 @@ def move_exam(exam: Exam, patient: Patient, by: User | None) -> Correction:
         patient, (moving, owner) = living(patient), _versions(exam)
         if patient == owner.survivor:
             raise Cannot("The exam is already on this patient's record.")
-        if patient.birth_date and patient.birth_date > exam.date:
-            raise Cannot(f"The exam of {exam.date} is from before that patient was born.")
-        exams = Exam.objects.filter(pk__in=[version.exam_id for version in moving if version.exam_id])
-        if not patient.birth_date and exams.needing_a_birth_date().exists():
-            raise Cannot("The test states no age, and that patient has no birth date. Add theirs first.")
         correction = record(Kind.MOVE, owner, patient, moving, by, side=exam.eye.side)
         ownership.rehouse(moving)
+        check_ages(Exam.objects.filter(versions__corrections=correction))
         return correction
 
 
@@ -167,15 +171,20 @@ def may_return(withdrawn: QuerySet[Version]) -> QuerySet[Version]:
     return free.exclude(corrections__in=ownership.standing(Kind.REMOVAL))
 
 
+def _move_back(correction: Correction) -> None:
+    stored = list(correction.versions.all())
+    if ownership.standing(Kind.MOVE, Kind.EYE).filter(pk__gt=correction.pk, versions__in=stored).exists():
+        raise Cannot("The exam has been corrected again since. Reverse that correction first.")
+    swap_sides, mirror = correction.kind == Kind.EYE, correction.details.get("mirrored", False)
+    ownership.rehouse(ownership.refreshed(stored), swap_sides=swap_sides, mirror=mirror)
+
+
 def reverse(correction: Correction, by: User | None) -> None:
     """Reverse a move, a change of eye or a removal."""
     with filing_lock():
         close(correction, by)
         if correction.kind == Kind.REMOVAL:
             settling.settle(list(may_return(correction.versions.all())))
-            return
-        stored = list(correction.versions.all())
-        if ownership.standing(Kind.MOVE, Kind.EYE).filter(pk__gt=correction.pk, versions__in=stored).exists():
-            raise Cannot("The exam has been corrected again since. Reverse that correction first.")
-        swap_sides, mirror = correction.kind == Kind.EYE, correction.details.get("mirrored", False)
-        ownership.rehouse(ownership.refreshed(stored), swap_sides=swap_sides, mirror=mirror)
+        else:
+            _move_back(correction)
+        check_ages(Exam.objects.filter(versions__corrections=correction))

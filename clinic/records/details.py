@@ -1,7 +1,8 @@
 """Correcting who a patient is. Each edit is checked and recorded here, wherever it was made."""
 
 import datetime as dt
-from dataclasses import dataclass
+import hashlib
+from dataclasses import dataclass, field
 
 import msgspec
 
@@ -22,18 +23,26 @@ class Details:
     birth_date: dt.date | None
     sex: str
     ids: frozenset[tuple[str, str]]  # issuer and value
+    homes: frozenset[tuple[str, str, int]] = field(default=frozenset(), compare=False)  # of absorbed ids
 
     @property
     def identity(self) -> Identity:
         """Without an id."""
         return Identity(**{name: getattr(self, name) for name in FIELDS})
 
+    @property
+    def token(self) -> str:
+        """Changes whenever they do, so that a form can say which details it showed."""
+        return hashlib.blake2b(repr((self.identity, sorted(self.ids))).encode(), digest_size=8).hexdigest()
+
 
 def details_of(patient: Patient) -> Details:
     """As they are stored, whatever `patient` holds."""
     stored = Patient.objects.get(pk=patient.pk)
-    ids = frozenset(stored.identifiers.values_list("issuer", "value"))
-    return Details(stored.family_name, stored.given_name, stored.birth_date, stored.sex, ids)
+    rows = list(stored.identifiers.values_list("issuer", "value", "home"))
+    ids = frozenset((issuer, value) for issuer, value, _ in rows)
+    homes = frozenset((issuer, value, home) for issuer, value, home in rows if home)
+    return Details(stored.family_name, stored.given_name, stored.birth_date, stored.sex, ids, homes)
 
 
 def before_and_after(correction: Correction) -> tuple[Details, Details]:
@@ -95,7 +104,12 @@ def reverse(correction: Correction, by: User | None) -> None:
         for issuer, value in removed - now.ids:
             if Identifier.objects.filter(issuer=issuer, value=value).exists():
                 raise Cannot(f"The id {value} has since been given to another patient.")
-            patient.identifiers.create(issuer=issuer, value=value)
+            # An id that came with a merged record goes to wherever that record is now.
+            homes = [home for *name, home in before.homes if name == [issuer, value]]
+            home = Patient.objects.filter(pk__in=homes).first()
+            Identifier.objects.create(
+                patient=(home or patient).survivor, issuer=issuer, value=value, home=home
+            )
         for name in changed:
             setattr(patient, name, getattr(before, name))
         patients.save(patient, by, changed)

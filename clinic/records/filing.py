@@ -98,7 +98,7 @@ def _follow_documents(arriving: Sequence[Version]) -> list[Follower]:
     """Values taken from a document belong to whoever it does, also once a correction of it is reversed."""
     followers = []
     for version in arriving:
-        if version.richness != Richness.TRANSCRIBED or not version.original_id:
+        if version.richness > Richness.SUMMARY or not version.original_id:
             continue
         same_file = Version.objects.filter(original=version.original_id, kind="document", exam__isnull=False)
         document = same_file.filter(eye__patient=version.eye.patient_id).exclude(home=None).first()

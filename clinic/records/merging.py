@@ -9,10 +9,10 @@ from django.db.models import Model
 from django.utils.module_loading import import_string
 
 from clinic.accounts.models import User
-from clinic.records import corrections, ownership, patients, revisions
+from clinic.records import corrections, details, ownership, patients, revisions
 from clinic.records.corrections import Cannot, eyes_of
 from clinic.records.locks import filing_lock, lock_eyes
-from clinic.records.models import Correction, Eye, Measurement, Patient, Treatment, Version
+from clinic.records.models import Correction, Exam, Eye, Measurement, Patient, Treatment, Version
 
 PATIENT_DETAILS = ("family_name", "given_name", "birth_date", "sex", "clinician_id")
 EYE_DETAILS = ("diagnosis", "other_disease", "target_pressure")
@@ -84,6 +84,7 @@ def merge(gone: Patient, kept: Patient, by: User | None) -> Correction:
             for name in filled[part]:
                 setattr(ours, name, getattr(theirs, name))
             _store(ours, filled[part], by)
+        corrections.check_ages(Exam.objects.filter(eye__patient=kept))
         return corrections.record("merge", gone, kept, [], by, carried=carried, filled=filled)
 
 
@@ -97,6 +98,7 @@ def unmerge(correction: Correction, by: User | None) -> None:
         if kept.merged_into_id:
             raise Cannot("The record has been merged again since. Reverse that merge first.")
         lock_eyes([gone, kept])
+        born = kept.birth_date
         Patient.objects.filter(pk=gone.pk).update(merged_into=None)
         its_records = ownership.family(gone)
         kept.identifiers.filter(home__in=its_records).update(patient=gone)
@@ -116,3 +118,13 @@ def unmerge(correction: Correction, by: User | None) -> None:
             for name in lent:
                 setattr(ours, name, "" if isinstance(getattr(ours, name), str) else None)
             _store(ours, lent, by)
+        for record in gone, kept:
+            details.check(record)
+            # Tests without an age can only have come while the record stood for that birth date.
+            if (
+                born
+                and not record.birth_date
+                and Exam.objects.filter(eye__patient=record).needing_a_birth_date()
+            ):
+                record.birth_date = born
+                _store(record, ["birth_date"], by)

@@ -265,6 +265,16 @@ class Measurement(models.Model):
         ordering = ["date", "pk"]
 
 
+class Statement(models.Model):
+    """An exam table's word for a detail of an eye, or for a measurement that another table brought first."""
+
+    upload = models.PositiveBigIntegerField(db_index=True)
+    eye = models.ForeignKey(Eye, models.CASCADE, related_name="statements")  # the one that the table named
+    measurement = models.ForeignKey(Measurement, models.CASCADE, null=True, related_name="statements")
+    detail = models.CharField(max_length=20, blank=True)  # a column of the eye
+    value = models.JSONField(null=True)  # of that detail
+
+
 class Treatment(models.Model):
     class Kind(models.TextChoices):
         DROPS = "drops"

@@ -1,12 +1,12 @@
 """Filing the pressures, acuities, targets and diagnoses that an exam table holds beside its tests."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from clinic.readers.contents import Note
-from clinic.records import revisions
-from clinic.records.models import Eye, Measurement
+from clinic.records import ownership, revisions
+from clinic.records.models import Correction, Eye, Measurement, Statement
 
 
 class Noted(NamedTuple):
@@ -16,33 +16,72 @@ class Noted(NamedTuple):
     upload: int
 
 
+def _measurements(eye: Eye, noted: Sequence[Noted], new: list[Measurement]) -> Iterator[Statement]:
+    """Adds to `new` those that the eye lacks."""
+    held = {(m.kind, m.date, m.value): m for m in eye.measurements.all()}
+    for _, home_id, note, upload in noted:
+        for kind, value in note.measurements.items():
+            if not (measurement := held.get((kind, note.date, value))):
+                origin = {"upload": upload, "home_id": None if home_id == eye.pk else home_id}
+                measurement = Measurement(eye=eye, kind=kind, date=note.date, value=value, **origin)
+                held[kind, note.date, value] = measurement
+                new.append(measurement)
+            if measurement.upload not in (None, upload):
+                yield Statement(upload=upload, eye_id=home_id, measurement=measurement)
+
+
+def _details(eye: Eye, noted: Sequence[Noted], changed: set[int]) -> Iterator[Statement]:
+    """Gives the eye the newest of each detail that it lacks."""
+    newest = {name: (value, one) for one in noted for name, value in one.note.details.items()}
+    from_tables = {(one.detail, one.value) for one in eye.statements.all()}
+    for name, (value, one) in newest.items():
+        if not getattr(eye, name):
+            Eye.objects.filter(pk=eye.pk).update(**{name: value})
+            changed.add(eye.pk)
+        elif (name, value) not in from_tables:
+            continue
+        yield Statement(upload=one.upload, eye=eye, detail=name, value=value)
+
+
 def file_notes(noted: Sequence[Noted], *, bulk: bool) -> None:
     """Add each note to its eye, under its upload's id. Nothing on the record is overwritten."""
     by_eye = defaultdict(list)
     for one in sorted(noted, key=lambda one: one.note.date):
         by_eye[one.eye_id].append(one)
-    new, changed = [], set()
+    new, statements, changed = list[Measurement](), list[Statement](), set[int]()
     for ids in revisions.chunks(sorted(by_eye)):
-        for eye in Eye.objects.filter(pk__in=ids).prefetch_related("measurements"):
-            held = {(m.kind, m.date, m.value) for m in eye.measurements.all()}
-            details: dict[str, str | int] = {}
-            for _, home_id, note, upload in by_eye[eye.pk]:
-                origin = {"upload": upload, "home_id": None if home_id == eye.pk else home_id}
-                details |= note.details
-                for kind, value in note.measurements.items():
-                    if (kind, note.date, value) not in held:
-                        held.add((kind, note.date, value))
-                        new.append(Measurement(eye=eye, kind=kind, date=note.date, value=value, **origin))
-            if lacking := {name: value for name, value in details.items() if not getattr(eye, name)}:
-                Eye.objects.filter(pk=eye.pk).update(**lacking)
-                changed.add(eye.pk)
+        for eye in Eye.objects.filter(pk__in=ids).prefetch_related("measurements", "statements"):
+            statements += [*_measurements(eye, by_eye[eye.pk], new), *_details(eye, by_eye[eye.pk], changed)]
     Measurement.objects.bulk_create(new, 500)
+    Statement.objects.bulk_create(statements, 500)
     revisions.changed(changed | {measurement.eye_id for measurement in new}, bulk=bulk)
 
 
+def _withdraw_detail(statement: Statement) -> list[int]:
+    """Empty it, also on a record that a merge lent it to, unless a person has changed it since."""
+    if statement.eye.statements.filter(detail=statement.detail, value=statement.value).exists():
+        return []
+    name, side, records = statement.detail, statement.eye.side, [statement.eye.patient]
+    while records[-1].merged_into:
+        merge = ownership.standing(Correction.Kind.MERGE).filter(patient=records[-1]).last()
+        if not merge or name not in merge.details["filled"][side]:
+            break
+        records.append(merge.to_patient)
+    eyes = Eye.objects.filter(patient__in=records, side=side, **{name: statement.value})
+    pks = list(eyes.values_list("pk", flat=True))
+    eyes.update(**{name: getattr(Eye(), name)})
+    return pks
+
+
 def withdraw(upload_id: int) -> None:
-    """Take an undone upload's measurements off the records."""
-    own = Measurement.objects.filter(upload=upload_id)
-    eye_ids = set(own.values_list("eye", flat=True))
+    """Take off the records what an undone upload alone brought."""
+    own = Statement.objects.filter(upload=upload_id)
+    details = list(own.exclude(detail="").select_related("eye__patient"))
     own.delete()
+    measurements = Measurement.objects.filter(upload=upload_id)
+    for other in Statement.objects.filter(measurement__in=measurements):
+        measurements.filter(pk=other.measurement_id or 0).update(upload=other.upload, home=other.eye_id)
+    eye_ids = set(measurements.values_list("eye", flat=True))
+    measurements.delete()
+    eye_ids.update(pk for statement in details for pk in _withdraw_detail(statement))
     revisions.changed(eye_ids, bulk=len(eye_ids) > 40)

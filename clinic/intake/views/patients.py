@@ -95,19 +95,23 @@ def record(request: SignedInRequest, key: UUID) -> HttpResponse:
 def correct_details(request: SignedInRequest, key: UUID) -> HttpResponse:
     patient = open_patient(request, key, "details")
     form = DetailsForm(patient, request.POST if request.method == "POST" else None)
+    seen = request.POST.get("seen") or details.details_of(patient).token
     if "family_name" in request.POST and form.is_valid():
         said = form.cleaned_data
         changes = {name: said[name] for name in form.changed_data if name in form.initial}
         ids = {one: said[name] for name, one in form.ids.items() if name in form.changed_data}
         try:
-            decisions.correct_patient(patient, changes, ids, said["patient_id"], request.user)
+            decisions.correct_patient(patient, changes, ids, said["patient_id"], request.user, seen=seen)
         except Cannot as why:
+            patient = open_patient(request, key, "details")
+            if seen != details.details_of(patient).token:
+                messages.error(request, str(why))
+                return redirect("intake:details", patient.key)
             form.add_error(None, str(why))
-            patient = corrections.living(patient)
         else:
             messages.success(request, "The details were saved.")
             return redirect("intake:record", patient.key)
-    return render(request, "intake/details.html", {"patient": patient, "form": form})
+    return render(request, "intake/details.html", {"patient": patient, "form": form, "seen": seen})
 
 
 @allow(*STAFF)
