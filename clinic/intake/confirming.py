@@ -42,11 +42,10 @@ def _documents(upload: Upload) -> QuerySet:
 
 def known_patient(subject: Subject, report: Report) -> Patient | None:
     """Whose the page is by more than a picture of a name: by its text, or as a person placed its file."""
-    if report.identity_in_text:
+    if report.identity_in_text and not _documents(subject.upload).exists():
         match = Register([subject.identity]).match(subject.identity)
-        if not _documents(subject.upload).exists():
-            return match.records[0].patient if match.verdict == "known" else None
-    elif report.row:
+        return match.records[0].patient if match.verdict == "known" else None
+    if report.row and not report.identity_in_text:
         return None  # the other pages of a fax may be other people's
     owners = {document.eye.patient for document in _documents(subject.upload).select_related("eye__patient")}
     return owners.pop() if len(owners) == 1 else None
@@ -80,11 +79,11 @@ def _repeats_its_document(subject: Subject, report: Report, patient: Patient) ->
     )
 
 
-def _hold(upload: Upload, report: Report) -> None:
-    key = f"{PAGE}{report.page} of {upload.file.pk}"
-    own = upload.subjects.filter(
-        key__startswith=f"{PAGE}{report.page} of "
-    )  # an erasure may replace the file
+def _hold(upload: Upload, report: Report, typed_for: Patient | None) -> None:
+    """`typed_for` is the patient for whom a person has already typed this page in."""
+    page = f"{PAGE}{report.page} of "
+    key = f"{page}{upload.file.pk}"
+    own = upload.subjects.filter(key__startswith=page)  # an erasure may have replaced the file
     # An undone file that is put back has its confirmed tests again.
     own.filter(state=State.DECIDED).update(state=State.FILED)
     if own.exists():
@@ -92,14 +91,13 @@ def _hold(upload: Upload, report: Report) -> None:
     subject = claims.subject_of(upload, claims.tidy(report.identity), rows=[report.row] if report.row else [])
     subject.key, subject.tests = key, len(report.parts)
     earlier = Subject.objects.filter(key=key, upload__state=Upload.State.READ).order_by("pk").last()
-    if earlier and earlier.state == State.FILED:
-        subject.state, subject.patient = State.FILED, earlier.patient
+    fate = earlier.state if earlier else None
+    if owner := earlier.patient if earlier and fate == State.FILED else typed_for:
+        subject.state, subject.patient = State.FILED, owner
         subject.save()
         return
-    subject.state, subject.reason = (
-        State.DISCARDED if earlier and earlier.state == State.DISCARDED else State.HELD,
-        _reason(report),
-    )
+    subject.state = State.DISCARDED if fate == State.DISCARDED else State.HELD
+    subject.reason = _reason(report)
     if erased.among([Claim(upload, subject.identity, Richness.SUMMARY)]):
         subject.reason = erased.REASON
     subject.preview = [
@@ -117,10 +115,9 @@ def hold(upload: Upload, reports: Sequence[Report]) -> None:
     """Asks a person about each page, once however often its file is read or arrives."""
     with filing_lock():
         typed = Exam.objects.filter(sources__original=upload.file, richness=Richness.TRANSCRIBED)
-        if len(reports) == 1 and not reports[0].row and typed.exclude(kind="picture").exists():
-            return  # a person has already typed its values in
+        first = typed.exclude(kind="picture").first() if len(reports) == 1 and not reports[0].row else None
         for report in reports:
-            _hold(upload, report)
+            _hold(upload, report, first.eye.patient if first else None)
 
 
 def _file(

@@ -48,9 +48,8 @@ MACULA_TABLE = {
     "gcipl_g": ("Average GCL + IPL Thickness", 0.601, recognise.WHOLE),
     "gcipl_min": ("Minimum GCL + IPL Thickness", 0.626, recognise.WHOLE),
 }
-Places = Mapping[
-    PictureKind, tuple[tuple[float, float, float, float], ...]
-]  # the right eye's, then the left's
+# Each map's box for the right eye, then for the left.
+Places = Mapping[PictureKind, tuple[tuple[float, float, float, float], ...]]
 DISC_MAPS: Places = {
     "rnfl_thickness": ((0.177, 0.202, 0.335, 0.323), (0.762, 0.202, 0.919, 0.323)),
     "rnfl_deviation": ((0.153, 0.360, 0.335, 0.500), (0.740, 0.360, 0.922, 0.500)),
@@ -60,6 +59,7 @@ MACULA_MAPS: Places = {
     "gcipl_deviation": ((0.130, 0.474, 0.319, 0.620), (0.743, 0.474, 0.933, 0.620)),
 }
 SECTORS_CLOCKWISE = {"OD": ("s", "ns", "ni", "i", "ti", "ts"), "OS": ("s", "ts", "ti", "i", "ni", "ns")}
+SIGNS_OF_A_SCAN = {"rnfl_g", "quadrant_12", "quadrant_6", "gcipl_g", "gcipl_s", "gcipl_i"}
 OTHER_ANALYSES = ("PanoMap", "Guided Progression")
 
 
@@ -114,10 +114,8 @@ def _columns(words: Words, first_row: Box, frame: Frame, stated: tuple[float, fl
     )
     headings = []
     for eye in EYES:
-        if box := next(
-            (box for box in words.every(f"{eye} µm") + words.every(eye) if above.holds(box)), None
-        ):
-            headings.append(box.x)
+        if boxes := [box for box in words.every(f"{eye} µm") + words.every(eye) if above.holds(box)]:
+            headings.append(boxes[0].x)
     return headings if len(headings) == 2 else [frame.point(x, 0)[0] for x in stated]
 
 
@@ -152,7 +150,9 @@ def _scanned(parts: list[Part]) -> list[Part]:
     kept = [
         part
         for part in parts
-        if any(value.text and not value.doubt for name, value in part.values.items() if name in _THICKNESSES)
+        if any(
+            value.text and not value.doubt for name, value in part.values.items() if name in SIGNS_OF_A_SCAN
+        )
     ]
     if len(kept) == 1:
         kept[0].values.pop(SYMMETRY, None)
@@ -164,9 +164,6 @@ def _scanned(parts: list[Part]) -> list[Part]:
     return kept
 
 
-_THICKNESSES = {"rnfl_g", "quadrant_12", "quadrant_6", "gcipl_g", "gcipl_s", "gcipl_i"}
-
-
 def read_disc(sheet: Sheet) -> list[Part]:
     words = sheet.words
     rows = {y: box for label, y, _ in DISC_TABLE.values() if (box := words.find(label))}
@@ -175,9 +172,8 @@ def read_disc(sheet: Sheet) -> list[Part]:
         0.816: words.find("RNFL Clock Hours", "Clock"),
     }
     down = [Anchor(y, box.y) for y, box in (rows | captions).items() if box]
-    if len(rows) < 3 or not (
-        page := _frame(sheet, [Anchor(0.534, box.right) for box in rows.values()], down)
-    ):
+    across = [Anchor(0.534, box.right) for box in rows.values()]
+    if len(rows) < 3 or not (page := _frame(sheet, across, down)):
         return []
     offset = np.median(
         [np.subtract((box.right, box.y), page.point(0.534, y)) for y, box in rows.items()], axis=0

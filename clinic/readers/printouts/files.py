@@ -87,7 +87,8 @@ def with_reports(
             return replace(contents, loose=replace(loose, kind="document", advice=str(too_small)))
         return contents if loose else replace(contents, problems=problems)
     waiting = [report for report in reports if report.needs_person]
-    readings = [one for report in reports if not report.needs_person for one in _readings(report)]
+    sure = [report for report in reports if not report.needs_person]
+    readings = [one for report in sure for one in _readings(report)]
     if loose:
         loose = _as_document(loose, reports, PARTLY_READ if problems else "")
         problems = [replace(problem, patient_id=loose.identity.patient_id) for problem in problems]
@@ -100,7 +101,5 @@ def with_reports(
         problems=problems,
         loose=loose,
         unconfirmed=waiting,
-        warnings=[LEFT_OUT]
-        if any(part.doubts for r in reports if not r.needs_person for part in r.parts)
-        else [],
+        warnings=[LEFT_OUT] if any(part.doubts for report in sure for part in report.parts) else [],
     )
