@@ -39,7 +39,7 @@ _COLUMNS = (
 )
 
 
-def _split_labels(text: list[Box]) -> list[Box]:
+def split_labels(text: list[Box]) -> list[Box]:
     """A value may touch its label's colon, as it does after a full-width one."""
     parts = []
     for box in text:
@@ -57,7 +57,7 @@ def _is_label(box: Box) -> bool:
 
 class Labelled:
     def __init__(self, text: list[Box]) -> None:
-        self.text = _split_labels(text)
+        self.text = split_labels(text)
         self.labels = [box for box in self.text if _is_label(box)]
         self.found: dict[str, Box] = {}
         for label in self.labels:  # from the top, so a progression box's own dates and indices come second

@@ -10,7 +10,7 @@ from clinic.readers import perimetry
 from clinic.readers.printouts import fields, plots, recognise, thresholds
 from clinic.readers.printouts.geometry import Box
 from clinic.readers.printouts.recognise import one_of, shaped
-from clinic.readers.printouts.report import Part, Value
+from clinic.readers.printouts.report import ABSENT, UNREAD, Part, Value
 from clinic.readers.printouts.sheet import Sheet
 from clinic.readers.printouts.words import Word, Words, joined
 
@@ -100,9 +100,9 @@ def _indices(sheet: Sheet, total: Box, pattern: str) -> tuple[dict[str, Value], 
         verdict = _hemifield(words, label)
         # So few verdicts are possible, and so unlike, that one reading is enough.
         text = "".join(get_close_matches(joined(verdict).lower(), fields.HEMIFIELD, 1, 0.9))
-        values["ght"] = Value(
-            text, "" if text else recognise.UNREAD, Box.around([label, *(w.box for w in verdict)])
-        )
+        values["ght"] = Value(text, "" if text else UNREAD, Box.around([label, *(w.box for w in verdict)]))
+    elif pattern != "10-2":
+        values["ght"] = Value(doubt=ABSENT)
     return values, bands
 
 

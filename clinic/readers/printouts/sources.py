@@ -61,6 +61,8 @@ def _drawn(data: bytes, number: int) -> np.ndarray:
 
 def of_pdf_page(data: bytes, page: "Page", number: int, problem: Problem) -> Source:
     """Call it while the PDF is open."""
+    from clinic.readers.sfa_text import split_labels
+
     width, height = page.page.get_size()
     pictures = [
         ((box.right - box.left) * (box.bottom - box.top) / (width * height), item)
@@ -69,7 +71,7 @@ def of_pdf_page(data: bytes, page: "Page", number: int, problem: Problem) -> Sou
     largest, item = max(pictures, key=lambda picture: picture[0], default=(0.0, None))
     # The text that a scanner hides in its PDF is only its own guess at the picture.
     guessed = page.page.get_rotation() or (largest > SCANNED and page.text_is_hidden(item))
-    words = [] if guessed else page.words
+    words = [] if guessed else split_labels(page.words)
     pictured = sum(share for share, _ in pictures) >= LEAST_PICTURED
     outlined = len(words) < 10 and len(page.paths) >= LEAST_OUTLINES
     named = re.search(

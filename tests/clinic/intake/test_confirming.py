@@ -8,7 +8,7 @@ from functools import cache
 import pytest
 from django.urls import reverse
 
-from clinic.intake import confirming, decisions, documents, undoing, waiting
+from clinic.intake import confirming, decisions, documents, rereading, undoing, waiting
 from clinic.intake.confirm_form import ConfirmForm
 from clinic.intake.models import Draft, Subject, Upload
 from clinic.readers import detect
@@ -155,7 +155,10 @@ def test_a_document_that_a_person_placed_is_filed_only_if_it_agrees_with_them(
         upload = send(scan[0]).uploads.get()
     placed = documents.values_in(upload, [scan[1]["eye"]], DAY + dt.timedelta(days_off), "document")
     documents.place(upload, patient(WHO), placed, None)
-    confirming.hold(upload, detect.read(scan[0]).unconfirmed)
+    for _ in range(2):  # as after this upgrade, and the next
+        Upload.objects.update(reader_version=1)
+        rereading.queue_outdated()
+        intake_work()
     assert (kinds().count("field"), confirming.waiting().count()) == ((2, 0) if filed else (1, 1))
 
 
