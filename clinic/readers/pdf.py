@@ -1,4 +1,4 @@
-"""PDF reports: a Zeiss Single Field Analysis is read exactly, and anything else is kept as a document."""
+"""PDF reports: a Zeiss Single Field Analysis is read exactly. `printouts` tries the other pages."""
 
 import datetime as dt
 import re
@@ -21,7 +21,6 @@ from clinic.readers.contents import (
     Richness,
 )
 from clinic.readers.pdf_page import Box, Page
-from clinic.readers.printouts import files, sources
 from clinic.readers.sfa_text import Labelled
 from ml.exams import MAX_AGE, Field, Printed, Side
 from ml.fields.grids import GRIDS
@@ -31,7 +30,7 @@ T = TypeVar("T")
 FIELD_ADVICE = (
     "Export the test from FORUM as a Single Field Analysis PDF or as DICOM (OPV), or type its values in."
 )
-SCAN_ADVICE = f"This is a picture of a page, and its numbers cannot be read exactly. {FIELD_ADVICE}"
+SCAN_ADVICE = f"This is a picture of a page, and its numbers could not be read. {FIELD_ADVICE}"
 _KINDS = (
     (r"cirrus|ou analysis", "Cirrus OCT report", "Export the scan's XML and its thickness maps from Cirrus"),
     (
@@ -172,7 +171,7 @@ def _document(page: Page, why: str, date_order: DateOrder | None, header: Header
     elif kind := next((kind for kind in _KINDS if re.search(kind[0], everything)), None):
         title, advice = (
             kind[1],
-            f"A report's numbers cannot be read exactly. {kind[2]}, or type its values in.",
+            f"This report's numbers could not be read. {kind[2]}, or type its values in.",
         )
     elif re.search(r"field|threshold", everything):
         title = "Visual field report"
@@ -214,6 +213,8 @@ def read(data: bytes, date_order: DateOrder | None = None, header: Header | None
             try:
                 readings.append(Reading(*_single_field(page, date_order, header), row))
             except BadValue as why:
+                from clinic.readers.printouts import files, sources  # only for a page that needs them
+
                 unread = unread or (page, str(why))
                 problem = Problem(f"Page {number} was not read: {why}. Export that page by itself.", row)
                 others.append(sources.of_pdf_page(data, page, number, problem))
@@ -223,4 +224,4 @@ def read(data: bytes, date_order: DateOrder | None = None, header: Header | None
         raise BadValue("the PDF's pages are blank or damaged")
     richness = Richness.REPORT if readings else Richness.SUMMARY
     contents = Contents(format=name, richness=richness, readings=readings, loose=loose)
-    return files.with_reports(contents, others, date_order, header)
+    return files.with_reports(contents, others, date_order, header) if others else contents

@@ -24,8 +24,8 @@ def find(sheet: Sheet, near: Point, radius: float, reach: float, flat: float = 1
     across = SEARCH_RADIUS / radius
     down = across / flat
     printed = np.clip((245 - weakest_channel(window.cut(sheet.pixels)).astype(np.float32)) / 40, 0, 1)
-    printed = cv2.resize(printed, None, None, across, down, cv2.INTER_AREA)
-    slopes = [cv2.Sobel(printed, cv2.CV_32F, *axis) / 4 for axis in ((1, 0), (0, 1))]
+    small = cv2.resize(printed, None, None, across, down, cv2.INTER_AREA)
+    slopes = [cv2.Sobel(small, cv2.CV_32F, *axis) / 4 for axis in ((1, 0), (0, 1))]
     best, found = LEAST_EDGE, None
     for size in np.arange(0.76 * SEARCH_RADIUS, 1.26 * SEARCH_RADIUS, 0.75):
         y, x = np.mgrid[-int(size) - 2 : int(size) + 3, -int(size) - 2 : int(size) + 3].astype(np.float32)
