@@ -85,6 +85,17 @@ def with_rnfl_ageing(eyes: list[TableEye], rng: np.random.Generator) -> list[Tab
     return [aged(eye, rng.normal(AGEING_UM_A_YEAR, AGEING_SD)) for eye in eyes]
 
 
+def with_stable_scans(eyes: list[TableEye], rng: np.random.Generator) -> list[TableEye]:
+    """Eyes of `respaced`, with a simulated scan at each visit that shows only ageing."""
+    years = np.arange(len(eyes[0].fields)) / 2
+    um = rnfl_sectors(np.zeros((len(eyes), len(XY))), years, rng)
+    ages, no_points = np.full(len(years), AGE), np.zeros((len(years), len(XY)))
+    return [
+        replace(eye, scans=eye_of(years, ages, no_points, rows).scans)
+        for eye, rows in zip(eyes, um, strict=True)
+    ]
+
+
 def _sector_rate(start_db: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """One sector that has something left to lose: any above 15 dB, or else the best."""
     sectors = anatomy(XY).sectors

@@ -159,11 +159,9 @@ def simulated(study: Study, folder: Path, count: int) -> None:
 
 def long(study: Study, folder: Path, count: int) -> None:
     rng = np.random.default_rng(4)
-    study.add_stable(
-        "Retest eyes, shuffled, 30 visits", cohorts.respaced(_retest(folder, count), rng, visits=30)
-    )
-    cohort = cohorts.simulated(_held_out(folder), "stable", NOISES["reliable"], count, 30, rng, True)
-    study.add_stable("Simulated, reliable, with OCT, 30 visits", cohort)
+    eyes = cohorts.respaced(_retest(folder, count), rng, visits=30)
+    study.add_stable("Retest eyes, shuffled, 30 visits", eyes)
+    study.add_stable("The same, with simulated OCT", cohorts.with_stable_scans(eyes, rng))
 
 
 PARTS = {part.__name__: part for part in (lei, retest, real, simulated, long)}

@@ -12,7 +12,7 @@ import numpy as np
 from ml.lines import MIN_FOR_SLOPE, fit_lines
 from ml.models.cards import shipped
 from ml.verdict.anatomy import anatomy
-from ml.verdict.odds import PLACE_PRIOR, time_courses
+from ml.verdict.odds import PLACE_PRIOR, Scale, time_courses, trend_odds
 
 MODEL = "field-worsening"
 MIN_POINTS = 30  # a sparser grid is too unlike those that it learned from
@@ -22,6 +22,9 @@ HIGHEST, LOWEST = 2.5, 4.0  # soft limits in those units. False positives make h
 POOR_FIELD_DB = 0.5  # how much must be given back to the newest field, on average, for it to be a poor one
 LONGEST = 30  # fields; it was trained on no longer series
 SPREAD_YEARS = (0.5, 20.0)  # nor on any whose root sum of squared years lies outside these
+# The network doubts any change of the whole field. So that a fast and steady fall still counts, a small
+# share of the odds comes from the trend of mean sensitivity.
+FAST_FALL_SHARE, FAST_FALL = 0.05, Scale(slow_loss=1.0, ageing_sd=0.1, retest_sd=1.0)
 
 
 def _trend_and_scatter(values: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -81,7 +84,8 @@ def field_odds(years: np.ndarray, db: np.ndarray, xy: np.ndarray) -> np.ndarray:
     times, chances = map(np.array, zip(*time_courses(years), strict=True))
     summaries = point_summaries(times, np.broadcast_to(db, (len(times), *db.shape)), xy)
     by_point = chances @ np.exp(log_odds(summaries, grid.bundle, shipped(MODEL).tensors).clip(-30, 30))
-    return by_point @ grid.sectors / len(xy) / PLACE_PRIOR
+    fast_fall = trend_odds(years, db.mean(axis=1, keepdims=True), None, FAST_FALL)
+    return by_point @ grid.sectors / len(xy) / PLACE_PRIOR + FAST_FALL_SHARE * fast_fall
 
 
 def odds_with_newest_tempered(years: np.ndarray, db: np.ndarray, xy: np.ndarray) -> float:

@@ -1,8 +1,8 @@
-"""The sequential test: the odds of worsening, pooled by place, against one level at every visit.
+"""The sequential test: the odds of worsening, pooled by place, against a level that no visit eases.
 
 Odds here are likelihood ratios: how many times likelier the tests are if the eye worsens than if it does
-not. A stable eye's odds sink as its tests mount up, so one level holds false alarms however often it is
-asked (Wald's test). `python -m benchmarks.verdict_study` measures them.
+not. A stable eye's odds sink as its tests mount up, so asking again adds few false alarms, as in
+Wald's test. `python -m benchmarks.verdict_study` measures them.
 """
 
 import datetime as dt
@@ -17,7 +17,10 @@ from ml.verdict.odds import PLACE_PRIOR
 from ml.verdict.permutation import MIN_TESTS
 
 # With fields and OCT, the quiet one damps the other's false alarms, so the same share is met at lower odds.
-CALL_ODDS_ONE_KIND, CALL_ODDS_BOTH_KINDS = 7.0, 4.5
+CALL_ODDS_ONE_KIND, CALL_ODDS_BOTH_KINDS = 10.0, 4.5
+# Loss may begin at any time, so every visit is a fresh chance of a false alarm. Between these numbers of
+# tests the level therefore rises smoothly.
+RISES_BETWEEN, RISE_POWER = (10, 30), 3
 STABLE_ODDS = 0.5  # the tests favour no change by two to one
 SHOWN_BY_FIELDS, SHOWN_BY_OCT = 0.85, 0.5  # the chance that worsening shows in that kind of test
 
@@ -56,6 +59,11 @@ def eye_odds(counted: Sequence[MeasuredSeries]) -> float:
     return _pooled(_kinds(counted, dt.date.max))
 
 
+def _level(kinds: int, tests: int) -> float:
+    rise = (np.clip(tests, *RISES_BETWEEN) / RISES_BETWEEN[0]) ** RISE_POWER
+    return rise * (CALL_ODDS_BOTH_KINDS if kinds > 1 else CALL_ODDS_ONE_KIND)
+
+
 def crossings(counted: Sequence[MeasuredSeries]) -> Iterator[dt.date]:
     """The visits, from the fifth on, at which the odds stood at the level. The newest comes first.
 
@@ -68,5 +76,5 @@ def crossings(counted: Sequence[MeasuredSeries]) -> Iterator[dt.date]:
         odds = _pooled(kinds)
         if odds <= STABLE_ODDS:
             return
-        if odds >= (CALL_ODDS_BOTH_KINDS if len(kinds) > 1 else CALL_ODDS_ONE_KIND):
+        if odds >= _level(len(kinds), max(bisect_right(series.dates, day) for series in counted)):
             yield day

@@ -1,4 +1,4 @@
-"""The odds of worsening, the one level that they must reach, and drops that are repeated."""
+"""The odds of worsening, the level that they must reach, and drops that are repeated."""
 
 import datetime as dt
 from dataclasses import dataclass, replace
@@ -40,10 +40,12 @@ def crossed_at(odds):
     return [visits(len(odds)).index(day) + 1 for day in crossings([Given(odds)])]
 
 
-@pytest.mark.parametrize("visit", [5, 6, 9, 10, 11, 30, 60])
-def test_no_visit_is_special(visit):
-    assert crossed_at([1] * (visit - 1) + [8]) == [visit]
-    assert crossed_at([1] * (visit - 1) + [6]) == []
+@pytest.mark.parametrize(
+    ("visit", "level"), [(5, 10), (6, 10), (9, 10), (10, 10), (11, 13.3), (20, 80), (30, 270), (60, 270)]
+)
+def test_no_visit_is_easier_than_the_one_before(visit, level):
+    assert crossed_at([1] * (visit - 1) + [1.01 * level]) == [visit]
+    assert crossed_at([1] * (visit - 1) + [0.99 * level]) == []
 
 
 def test_a_trend_needs_five_tests():
@@ -116,6 +118,13 @@ def test_a_step_between_devices_gives_no_odds():
 def test_faster_loss_is_never_the_less_alarming(rate):
     for seed in range(4):
         tests = changed(fields("stable", 7, seed), lambda i, xy: rate * i / 2 * (xy[:, 1] < 0))
+        assert verdict(tests).state == "progressing"
+
+
+@pytest.mark.parametrize("where", [lambda xy: 0.75, lambda xy: 1.5 * (sector_of(xy) == SECTORS.index("ti"))])
+def test_loss_that_begins_after_twenty_quiet_fields_is_called_within_six_more(where):
+    for seed in range(4):
+        tests = changed(fields("stable", 26, seed), lambda i, xy: max(i - 19, 0) * where(xy))
         assert verdict(tests).state == "progressing"
 
 
