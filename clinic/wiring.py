@@ -28,7 +28,7 @@ from clinic.records.models import Baseline, Measurement, Patient, Treatment
 from clinic.reports import research_jobs, sending
 from clinic.reports.models import Delivery, ResearchExport
 from clinic.review import cohort_summary, worklist_eyes, worklist_rows
-from clinic.review.models import SignOff
+from clinic.review.models import Referral, SignOff
 from clinic.review.pages import blinded
 from clinic.review.screening import scoring as screening
 from ml.assessment.results import Assessment
@@ -128,6 +128,7 @@ FOLLOW_A_MERGE: Sequence[tuple[type[Model], str]] = (
     (Baseline, "eye"),
     (Grading, "eye"),
     (SignOff, "patient"),
+    (Referral, "patient"),
     (Delivery, "patient"),
 )
 

@@ -67,7 +67,7 @@ def fill():
     from clinic.jobs import running
     from clinic.records import baselines, clinical, corrections, exclusions
     from clinic.records.models import Patient
-    from clinic.review import signing
+    from clinic.review import referring, signing
     from clinic.review.summary import summarise
 
     Clinic.objects.create(name="Simulated <b>store</b>", time_zone="Europe/Lisbon")
@@ -89,6 +89,7 @@ def fill():
     running.run_pending("today")
     grades.grade(right, "field-progression", everyone, grades.Opinion("progressing", DATES[3], ""))
     signing.sign_off(patient, everyone, seen=summarise(patient).token, plan=NAME)
+    referring.refer(patient, everyone, everyone, NAME)
     return patient
 
 

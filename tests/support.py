@@ -60,3 +60,8 @@ def serious_findings(page):
 def one_line(html):
     """Whitespace as a browser reads it, so that a test does not depend on where a template's lines break."""
     return " ".join(html.split())
+
+
+def values_of(page):
+    """What the page's form would post if nobody touched it."""
+    return {field.name: field.value() or "" for field in page.context["form"]}

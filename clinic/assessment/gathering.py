@@ -67,6 +67,7 @@ def _sign_off(row: Any, revisions: dict[Side, int]) -> SignOff:
             decision.side: Decision(
                 verdict=decision.verdict or None,
                 judged=decision.judged or None,
+                cause=decision.cause,
                 exams=frozenset(decision.exams),
                 edited_since=decision.revision != revisions[decision.side],
             )
@@ -75,6 +76,7 @@ def _sign_off(row: Any, revisions: dict[Side, int]) -> SignOff:
         findings=frozenset(shown for decision in decisions for shown in decision.warnings),
         recall=row.recall,
         discharged=row.discharged,
+        next_tests=row.next_test_names,
     )
 
 

@@ -10,8 +10,9 @@ from clinic.records.tags import day
 from clinic.reports.eye_report import EyeReport, eye_reports
 from clinic.reports.identifiers import own_identifiers
 from clinic.reports.plain_outlook import plain_outlook
+from clinic.review.models import SignOff
 from clinic.review.summary import PatientSummary
-from ml.assessment.results import VERDICT_CODES, Assessment, Finding
+from ml.assessment.results import EYE_NAMES, VERDICT_CODES, Assessment, Finding
 
 
 @dataclass(frozen=True)
@@ -66,11 +67,34 @@ def _status(summary: PatientSummary, assessment: Assessment, final: bool, clinic
     return f"Preliminary: the record or its analysis has changed since the sign-off {signature}."
 
 
+def _outcomes(sign_off: SignOff, assessment: Assessment) -> str:
+    said = []
+    for decision in sign_off.decisions.all():
+        if decision.outcome:
+            unearned = decision.outcome == "stable" and assessment.eye(decision.side).attention != "clear"
+            words = decision.get_outcome_display().lower() + (", but see the findings" if unearned else "")
+            said.append(f"{EYE_NAMES[decision.side]}: {words}.")
+    return " ".join(said)
+
+
+def _decided(sign_off: SignOff, assessment: Assessment, clinic: Clinic) -> list[tuple[str, str]]:
+    """What the last sign-off recorded, dated unless it still holds."""
+    with_the_recall = assessment.recall and assessment.recall.by_clinician
+    parts = {
+        "Outcome": _outcomes(sign_off, assessment),
+        "Treatment plan": sign_off.get_treatment_change_display(),
+        "Plan": sign_off.plan,
+        "Test request": "" if with_the_recall else "; ".join(sign_off.next_test_names),
+        "Follow-up": sign_off.get_next_place_display(),
+    }
+    dated = "" if assessment.review == "signed" else f" of {day(sign_off.at, clinic)}"
+    return [(name + dated, text) for name, text in parts.items() if text]
+
+
 def _next_steps(summary: PatientSummary, assessment: Assessment, clinic: Clinic) -> list[tuple[str, str]]:
-    steps = []
-    if (sign_off := summary.sign_off) and sign_off.plan:
-        name = "Plan" if assessment.review == "signed" else f"Plan of {day(sign_off.at, clinic)}"
-        steps.append((name, sign_off.plan))
+    steps = _decided(summary.sign_off, assessment, clinic) if summary.sign_off else []
+    for referral in summary.open_referrals:
+        steps.append(("Referred", f"To {referral.to_name} on {day(referral.at, clinic)}, for an opinion."))
     if assessment.discharged:
         steps.append(("Recall", "Discharged."))
     elif recall := assessment.recall:

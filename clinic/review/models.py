@@ -3,10 +3,35 @@ from django.db import models
 
 from clinic.charts.markup import png_url
 from clinic.records.models import Exam, Eye, Patient
+from ml.assessment.outcomes import CAUSES, OUTCOMES
 
 
 class SignOff(models.Model):
     """A clinician's decision on a patient. It is never edited: a later one supersedes it."""
+
+    class TreatmentChange(models.TextChoices):
+        NONE = "none", "No change"
+        INCREASED = "increased", "Start or add drops"
+        SWITCHED = "switched", "Switch drops"
+        REDUCED = "reduced", "Reduce or stop drops"
+        LASER = "laser", "Laser"
+        SURGERY = "surgery", "Glaucoma surgery"
+        CATARACT_SURGERY = "cataract_surgery", "Cataract surgery"
+
+    class NextTest(models.TextChoices):
+        FIELD = "field", "Field"
+        CENTRAL_FIELD = "central_field", "10-2 field"
+        OCT = "oct", "OCT"
+        DISC_PHOTO = "disc_photo", "Disc photograph"
+        GONIOSCOPY = "gonioscopy", "Gonioscopy"
+        PACHYMETRY = "pachymetry", "Pachymetry"
+        ESTERMAN = "esterman", "Esterman field"
+
+    class NextPlace(models.TextChoices):
+        VIRTUAL = "virtual", "Virtual clinic"
+        CLINIC = "clinic", "Face-to-face clinic"
+        CONSULTANT = "consultant", "Consultant's clinic"
+        COMMUNITY = "community", "Community monitoring"
 
     patient = models.ForeignKey(Patient, models.CASCADE, related_name="sign_offs")
     by = models.ForeignKey(settings.AUTH_USER_MODEL, models.SET_NULL, null=True, related_name="+")
@@ -15,6 +40,9 @@ class SignOff(models.Model):
     plan = models.TextField(blank=True)
     recall = models.DateField(null=True, blank=True)
     discharged = models.BooleanField(default=False)
+    treatment_change = models.CharField(max_length=20, choices=TreatmentChange, blank=True)
+    next_tests = models.JSONField(default=list)  # values of `NextTest`
+    next_place = models.CharField(max_length=20, choices=NextPlace, blank=True)
     page = models.BinaryField()  # the overview as it was seen, with its styles: deflated HTML
     seen = models.CharField(max_length=32, blank=True)  # the token of that overview
 
@@ -23,6 +51,20 @@ class SignOff(models.Model):
 
     def __str__(self) -> str:
         return f"Sign-off {self.pk}"
+
+    @property
+    def next_test_names(self) -> tuple[str, ...]:
+        return tuple(self.NextTest(test).label for test in self.next_tests)
+
+    @property
+    def next_steps(self) -> list[tuple[str, str]]:
+        """Those that were stated, each as its name and its words."""
+        steps = {
+            "Treatment": self.get_treatment_change_display(),
+            "Next tests": "; ".join(self.next_test_names),
+            "Where next": self.get_next_place_display(),
+        }
+        return [(name, text) for name, text in steps.items() if text]
 
 
 class Decision(models.Model):
@@ -34,6 +76,7 @@ class Decision(models.Model):
     method_version = models.CharField(max_length=100, blank=True)
     verdict = models.CharField(max_length=12, blank=True)  # empty if there was none
     judged = models.CharField(max_length=12, blank=True)  # the clinician's own
+    outcome = models.CharField(max_length=20, choices=OUTCOMES, blank=True)  # it agrees with `judged`
     wording = models.CharField(max_length=100, blank=True)  # of those two, as the labels then were
     warnings = models.JSONField(default=list)  # the identities of the findings that were shown
     exams = models.JSONField(default=list)  # ids of the tests on the record
@@ -41,6 +84,44 @@ class Decision(models.Model):
 
     def __str__(self) -> str:
         return f"Decision {self.pk}"
+
+    @property
+    def cause(self) -> str:
+        """The outcome, if it puts the tests down to something other than glaucoma."""
+        return self.outcome if self.outcome in CAUSES else ""
+
+
+class Referrals(models.QuerySet["Referral"]):
+    def open(self) -> "Referrals":
+        return self.filter(closed_at=None)
+
+
+class Referral(models.Model):
+    """A question about a patient, from one clinician to another."""
+
+    patient = models.ForeignKey(Patient, models.CASCADE, related_name="referrals")
+    by = models.ForeignKey(settings.AUTH_USER_MODEL, models.SET_NULL, null=True, related_name="+")
+    by_name = models.CharField(max_length=320)
+    to = models.ForeignKey(settings.AUTH_USER_MODEL, models.SET_NULL, null=True, related_name="+")
+    to_name = models.CharField(max_length=320)
+    at = models.DateTimeField(auto_now_add=True)
+    question = models.TextField()
+    closed_at = models.DateTimeField(null=True, db_index=True)
+    closed_by_name = models.CharField(max_length=320, blank=True)
+    answer = models.TextField(blank=True)  # empty if it was withdrawn
+
+    objects = Referrals.as_manager()
+
+    class Meta:
+        ordering = ["-pk"]
+
+    def __str__(self) -> str:
+        return f"Referral {self.pk}"
+
+    @property
+    def stranded(self) -> bool:
+        """Whether it waits for someone who is no longer a clinician here."""
+        return not self.closed_at and not (self.to and self.to.is_active and self.to.is_clinician)
 
 
 class EyeRow(models.Model):

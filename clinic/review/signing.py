@@ -2,7 +2,7 @@
 
 import datetime as dt
 import zlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from django.contrib.staticfiles import finders
@@ -16,15 +16,17 @@ from clinic.assessment import stored
 from clinic.assessment.assessing import assess_now
 from clinic.assessment.models import StoredAssessment
 from clinic.records.editing import Conflict
-from clinic.records.locks import lock_eyes
 from clinic.records.models import Patient
+from clinic.review import referring
 from clinic.review.eye_column import Opinions, record_context
 from clinic.review.models import Decision, SignOff
 from clinic.review.summary import EyeSummary, PatientSummary, summarise
-from ml.assessment.results import Assessment
+from ml.assessment.outcomes import CAUSES, outcome_of, state_of
+from ml.assessment.results import Assessment, EyeAssessment
 from ml.verdict.results import STATE_LABELS
 
 STYLES = ("tokens.css", "arcuate.css", "review/review.css", "review/findings.css")
+STATED = ("seen", "by_id", "plan", "discharged", "treatment_change", "next_tests", "next_place")
 
 
 class Changed(Conflict):
@@ -35,7 +37,7 @@ class Changed(Conflict):
 
 
 class PlanNeeded(Exception):
-    """An urgent finding cannot be signed off without a plan."""
+    """An urgent finding, or a question to the signer, cannot be signed off without a plan."""
 
 
 def _page(summary: PatientSummary, models: Opinions) -> bytes:
@@ -56,27 +58,34 @@ def suggested_recall(assessment: Assessment | None) -> dt.date | None:
     return max(suggested.date, timezone.localdate()) if suggested else None
 
 
-def _wording(verdict: str, judged: str) -> str:
-    if not judged:
+def _wording(verdict: str, choice: str) -> str:
+    if not choice:
         return ""
-    if judged == verdict:
-        return f"{STATE_LABELS[judged]} (agreed)"
+    if choice == verdict:
+        return f"{STATE_LABELS[choice]} (agreed)"
     beside = f"Arcuate said “{STATE_LABELS[verdict].lower()}”" if verdict else "without an analysis"
-    return f"{STATE_LABELS[judged]} ({beside})"
+    return f"{CAUSES.get(choice) or STATE_LABELS[choice]} ({beside})"
+
+
+def choice_in_force(eye: EyeAssessment) -> str:
+    """The verdict that the eye is shown with, or the cause that a clinician gave in its place."""
+    cause = eye.judgement.cause if eye.by_clinician and eye.judgement else ""
+    return cause or eye.state or ""
 
 
 def _decision(eye: EyeSummary, assessment: Assessment | None, chosen: Mapping[str, str]) -> Decision:
     side, result = eye.eye.side, eye.standing.result
     assessed = assessment.eye(side) if assessment else None
     verdict = (assessed.analysed_state if assessed else None) or ""
-    judged = chosen.get(side) or (assessed.state if assessed else None) or ""
+    choice = chosen.get(side) or (choice_in_force(assessed) if assessed else "")
     return Decision(
         side=side,
         revision=eye.eye.revision,
         method_version=result.method_version if result else "",
         verdict=verdict,
-        judged=judged,
-        wording=_wording(verdict, judged),
+        judged=state_of(choice),
+        outcome=outcome_of(choice),
+        wording=_wording(verdict, choice),
         warnings=[finding.identity for finding in assessment.findings_of(side)] if assessment else [],
         exams=[test.exam.pk for test in eye.tests],
         newest=eye.tests[-1].exam.date if eye.tests else None,
@@ -85,8 +94,8 @@ def _decision(eye: EyeSummary, assessment: Assessment | None, chosen: Mapping[st
 
 def _repeats(last: SignOff, new: SignOff, judged: Mapping[str, str]) -> bool:
     """Whether `new` is the last sign-off sent again, as by a double click."""
-    same = all(getattr(last, name) == getattr(new, name) for name in ("seen", "by_id", "plan", "discharged"))
-    verdicts = {decision.side: decision.judged for decision in last.decisions.all()}
+    same = all(getattr(last, name) == getattr(new, name) for name in STATED)
+    verdicts = {decision.side: decision.cause or decision.judged for decision in last.decisions.all()}
     return same and new.recall in (None, last.recall) and judged.items() <= verdicts.items()
 
 
@@ -110,19 +119,22 @@ def sign_off(
     plan: str = "",
     recall: dt.date | None = None,
     discharged: bool = False,
+    treatment_change: str = "",
+    next_tests: Sequence[str] = (),
+    next_place: str = "",
     models: Opinions | None = None,
 ) -> SignOff:
     """Store a clinician's decision with the page that it rests on, and assess the patient again.
 
-    `seen` is the token of the summary that was reviewed, and `models` the opinions shown with it. An eye
-    that `judged` leaves out keeps the verdict shown. Without `recall`, the suggested date is stored.
+    `seen` is the token of the summary that was reviewed, and `models` the opinions shown with it. `judged`
+    gives each eye a verdict or a cause; an eye left out keeps the one shown. Without `recall`, the suggested
+    date is stored. The plan answers any question that was referred to the signer.
     """
-    lock_eyes([patient])
-    if not (still := Patient.objects.filter(pk=patient.pk, merged_into=None).first()):
-        raise Conflict("This record has meanwhile been merged into another, or erased.")
-    summary, judged = summarise(still), judged or {}
+    summary, judged = summarise(referring.lock_record(patient)), judged or {}
     signed = SignOff(patient=patient, by=by, by_name=str(by), seen=seen)
     signed.plan, signed.recall, signed.discharged = plan.strip(), recall, discharged
+    signed.treatment_change, signed.next_place = treatment_change, next_place
+    signed.next_tests = list(next_tests)
     if summary.sign_off and _repeats(summary.sign_off, signed, judged):
         return summary.sign_off
     if summary.token != seen:
@@ -131,7 +143,12 @@ def sign_off(
         raise Conflict("The analysis has not finished. Sign off once the verdict is shown.")
     if summary.assessment and summary.assessment.needs_plan and not signed.plan:
         raise PlanNeeded("An urgent finding cannot be signed off without a plan.")
+    asked = [referral for referral in summary.open_referrals if referral.to_id == by.pk]
+    if asked and signed.plan in ("", summary.sign_off and summary.sign_off.plan):
+        raise PlanNeeded(f"Answer the question from {asked[0].by_name} here.")
 
+    for referral in asked:
+        referring.close(referral, by, signed.plan)
     takes_suggestion = not (recall or discharged)
     signed.recall = suggested_recall(summary.assessment) if takes_suggestion else recall
     signed.page = _page(summary, models or {})

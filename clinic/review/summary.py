@@ -12,7 +12,7 @@ from clinic.assessment import stored
 from clinic.intake import waiting
 from clinic.records.models import Baseline, Eye, Measurement, Patient, Treatment
 from clinic.review import model_opinions, opinions
-from clinic.review.models import SignOff
+from clinic.review.models import Referral, SignOff
 from clinic.review.opinions import Opinion
 from clinic.review.shown_exams import AnyShown, ShownField, ShownMacula, ShownScan, shown_exams
 from ml.assessment.results import Assessment
@@ -109,6 +109,7 @@ class PatientSummary:
     eyes: list[EyeSummary]  # both, in the clinic's order
     files: list[waiting.Waiting]  # waiting or refused, so in no verdict
     sign_offs: list[SignOff]  # newest first
+    referrals: list[Referral]  # newest first
     standing: stored.AssessmentStanding
 
     @cached_property
@@ -134,6 +135,16 @@ class PatientSummary:
     def sign_off(self) -> SignOff | None:
         return self.sign_offs[0] if self.sign_offs else None
 
+    @property
+    def open_referrals(self) -> list[Referral]:
+        return [referral for referral in self.referrals if not referral.closed_at]
+
+    @property
+    def new_answers(self) -> list[Referral]:
+        """The referrals that were answered since the last sign-off."""
+        answered = [(one, one.closed_at) for one in self.referrals if one.closed_at and one.answer]
+        return [one for one, at in answered if not self.sign_off or at > self.sign_off.at]
+
     @cached_property
     def token(self) -> str:
         """A digest that changes with anything that a sign-off would vouch for."""
@@ -144,6 +155,7 @@ class PatientSummary:
             self.assessment and [finding.identity for finding in self.assessment.findings],
             [(file.url, file.state, file.name) for file in self.files],
             self.sign_off,
+            [(referral.pk, referral.closed_at) for referral in self.referrals],
         )
         return hashlib.blake2b(repr(state).encode(), digest_size=16).hexdigest()
 
@@ -182,5 +194,6 @@ def summarise(patient: Patient) -> PatientSummary:
         eyes=eyes,
         files=waiting.for_patient(patient),
         sign_offs=list(patient.sign_offs.defer("page").prefetch_related("decisions")),
+        referrals=list(patient.referrals.all()),
         standing=_standing_beside(patient, eyes),
     )

@@ -186,6 +186,7 @@ def suggested(
     return Recall(date=date, tests=_listed(eyes, date), why=why)
 
 
-def as_signed(recall: Recall, eyes: Sequence[EyeAssessment], date: dt.date) -> Recall:
-    """The recall on the date that a clinician chose."""
-    return replace(recall, date=date, tests=_listed(eyes, date), why="Set at sign-off.", by_clinician=True)
+def as_signed(recall: Recall, eyes: Sequence[EyeAssessment], date: dt.date, asked: Sequence[str]) -> Recall:
+    """The recall on the date that a clinician chose, with the tests that they asked for, if any."""
+    tests = (*asked, TEST_NAMES["pressure"]) if asked else _listed(eyes, date)
+    return replace(recall, date=date, tests=tests, why="Set at sign-off.", by_clinician=True)

@@ -61,6 +61,7 @@ class Decision:
 
     verdict: State | None  # the analysis's
     judged: State | None  # the clinician's
+    cause: str = ""  # a key of `outcomes.CAUSES`, if they put the tests down to one
     exams: frozenset[int]  # the keys of those then on the record
     edited_since: bool = False
 
@@ -73,6 +74,7 @@ class SignOff:
     findings: frozenset[str] = frozenset()  # the `Finding.identity` of each that was shown
     recall: dt.date | None = None
     discharged: bool = False
+    next_tests: tuple[str, ...] = ()  # those asked for, in words
 
     def saw(self, identity: str) -> bool:
         """Whether this finding was shown, alone or joined with the other eye's."""

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from ml.assessment.outcomes import CAUSES
 from ml.exams import Side
 from ml.prognosis.results import Prognosis
 from ml.verdict.results import STATE_LABELS, State
@@ -112,6 +113,11 @@ class Judgement:
     by: str
     overruled: bool  # it differed from the analysis of that day
     stands: bool
+    cause: str = ""  # a key of `outcomes.CAUSES`
+
+    @property
+    def label(self) -> str:
+        return CAUSES.get(self.cause) or STATE_LABELS[self.state]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -159,6 +165,8 @@ class EyeAssessment:
     @property
     def label(self) -> str:
         """The words for `state`."""
+        if self.by_clinician and self.judgement:
+            return self.judgement.label
         return STATE_LABELS[self.state] if self.state else ""
 
     @property

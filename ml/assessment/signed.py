@@ -60,4 +60,4 @@ def recall_in_force(
         return suggested
     if _awaiting(found) and suggested.date < planned:
         return suggested
-    return recall.as_signed(suggested, eyes, planned)
+    return recall.as_signed(suggested, eyes, planned, sign_off.next_tests)

@@ -42,7 +42,12 @@ def judgement(chart: Chart) -> Judgement | None:
     signed = chart.sign_offs[-1]
     overruled = decision.judged != decision.verdict
     return Judgement(
-        state=decision.judged, date=signed.date, by=signed.by, overruled=overruled, stands=stands
+        state=decision.judged,
+        date=signed.date,
+        by=signed.by,
+        overruled=overruled,
+        stands=stands,
+        cause=decision.cause,
     )
 
 
@@ -71,7 +76,7 @@ def _worsening(chart: Chart, verdict: Verdict, state: State) -> Finding:
 
 
 def _judged(chart: Chart, judged: Judgement) -> Finding:
-    label, who = STATE_LABELS[judged.state].lower(), judged.by or "A clinician"
+    label, who = judged.label.lower(), judged.by or "A clinician"
     text = f"{who} judged this eye “{label}” on {day(judged.date)}."
     said = {"date": judged.date, "mark": "", "seen": True}
     if judged.state in WORSENING:

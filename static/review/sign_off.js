@@ -3,6 +3,7 @@ const form = document.querySelector(".sign-off");
 const { agree, discard, discharged, interval, models, onward, recall, start } = form.elements;
 const first = JSON.parse(start.value || "{}");
 const inputs = Object.keys(first.values ?? {}).map((name) => form.elements[name]).filter(Boolean);
+const steps = form.querySelector(".steps");
 const notice = document.getElementById("draft-notice");
 const keyOf = (patient) => `sign-off ${form.dataset.user} ${patient}`;
 const draftKey = keyOf(form.dataset.patient);
@@ -28,7 +29,9 @@ function restoreDraft({ values, verdicts, last }) {
   notice.querySelector("b").hidden = last === form.dataset.last;
 }
 
-function showRecall() {
+function showChoices() {
+  const chosen = inputs.filter((input) => steps.contains(input) && valueOf(input)).length;
+  steps.querySelector("output").value = chosen ? ` (${chosen})` : "";
   interval.value = recall.value;
   recall.labels[0].querySelector("output").value =
     recall.valueAsDate?.toLocaleDateString("en-GB", { dateStyle: "medium", timeZone: "UTC" }) ?? "";
@@ -41,19 +44,22 @@ if ("posted" in form.dataset) {
 } else if (sessionStorage.getItem(draftKey)) {
   restoreDraft(JSON.parse(sessionStorage.getItem(draftKey)));
 }
-showRecall();
+showChoices();
 
 form.addEventListener("input", ({ target }) => {
   if (target === interval) recall.value = interval.value;
   if (target === discharged && discharged.checked) recall.value = "";
-  showRecall();
+  showChoices();
   keepDraft();
 });
+
+document.addEventListener("click", ({ target }) => (steps.open &&= form.contains(target)));
+document.addEventListener("keydown", ({ key }) => (steps.open &&= key !== "Escape"));
 
 discard.addEventListener("click", () => {
   for (const input of inputs) fill(input, first.values[input.name]);
   notice.hidden = true;
-  showRecall();
+  showChoices();
   keepDraft();
 });
 

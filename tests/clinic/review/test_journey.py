@@ -83,9 +83,9 @@ def test_a_clinician_reviews_and_signs_off(page_as, patient_with, fields, work):
     page.evaluate("document.querySelectorAll('main details').forEach((details) => (details.open = true))")
     assert serious_findings(page) == []
 
-    page.get_by_label("Next test").select_option(label="In 3 months")
+    page.get_by_label("Interval").select_option(label="In 3 months")
     expect(page.get_by_label("Recall")).to_have_value(str(dt.date.today() + dt.timedelta(91)))
-    page.get_by_label("Next test").blur()
+    page.get_by_label("Interval").blur()
     page.keyboard.press("a")
     with page.expect_navigation():
         page.keyboard.press("Enter")

@@ -12,7 +12,7 @@ from clinic.review import model_opinions, signing
 from clinic.review.opinions import Opinion
 from clinic.review.summary import summarise
 from tests import hazards
-from tests.support import one_line
+from tests.support import one_line, values_of
 
 TODAY = dt.date.today()
 
@@ -30,11 +30,6 @@ def eye(patient):
 @pytest.fixture
 def colleague(person):
     return person("clinician", name="Bergman")
-
-
-def values_of(page):
-    """What the page's form would post if nobody touched it."""
-    return {field.name: field.value() or "" for field in page.context["form"]}
 
 
 @pytest.fixture

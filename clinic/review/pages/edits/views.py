@@ -3,13 +3,10 @@ from collections.abc import Callable
 from typing import Any
 from uuid import UUID
 
-from django.db import transaction
-from django.http import Http404, HttpResponse, QueryDict
-from django.shortcuts import get_object_or_404, redirect, render
-from django.urls import reverse
+from django.http import Http404, HttpResponse
+from django.shortcuts import get_object_or_404
 
 from clinic.accounts.models import Clinic
-from clinic.accounts.redirects import next_path
 from clinic.accounts.roles import CLINICIAN, SignedInRequest, allow
 from clinic.readers import clinical_cells
 from clinic.records import baselines, clinical, exclusions
@@ -17,14 +14,11 @@ from clinic.records.access import open_exam, open_eye, open_patient
 from clinic.records.editing import Conflict
 from clinic.records.models import Baseline, Eye, Measurement, Patient, Treatment
 from clinic.records.tags import day
+from clinic.review.dialogs import dialog, posted
 from clinic.review.pages.edits import forms
 from ml.assessment.results import EYE_NAMES
 
 REMOVABLE: dict[str, Any] = {"measurement": Measurement, "treatment": Treatment, "baseline": Baseline}
-
-
-def _posted(request: SignedInRequest) -> QueryDict | None:
-    return request.POST if request.method == "POST" else None
 
 
 def _day(date: dt.date) -> str:
@@ -36,54 +30,26 @@ def _sides(request: SignedInRequest) -> list[str]:
     return sorted(EYE_NAMES, key=lambda side: side != request.clinic.first_eye)
 
 
-def _dialog(
-    request: SignedInRequest,
-    about: Patient | Eye,
-    title: str,
-    form: forms.Form,
-    store: Callable[[dict[str, Any]], object],
-    *,
-    text: str = "",
-    button: str = "Save",
-    template: str = "review/dialog.html",
-) -> HttpResponse:
-    """Show the form, or `store` what it holds and lead back."""
-    patient, eye = (about.patient, about) if isinstance(about, Eye) else (about, None)
-    back, status = next_path(request) or reverse("review:overview", args=[patient.key]), 200
-    if form.is_valid():
-        try:
-            with transaction.atomic():
-                store(form.cleaned_data)
-        except Conflict as conflict:
-            form.add_error(None, f"{conflict} Nothing was saved. Close this to see the record as it is now.")
-            status = 409
-        else:
-            # A script cannot tell one redirect from another, and an ended session redirects too.
-            return HttpResponse(status=204) if "X-Dialog" in request.headers else redirect(back)
-    context = {"title": title, "text": text, "button": button, "back": back}
-    return render(request, template, context | {"patient": patient, "eye": eye, "form": form}, status=status)
-
-
 @allow(CLINICIAN)
 def leave_out(request: SignedInRequest, pk: int) -> HttpResponse:
     exam = open_exam(request, pk, "leaving a test out")
     name = f"The test of {_day(exam.date)}" + (f" ({exam.label})" if exam.label else "")
     # What was posted decides, never the test's state: that may have changed since the form was shown.
     if "reason_seen" in request.POST if request.method == "POST" else exam.excluded:
-        return _dialog(
+        return dialog(
             request,
             exam.eye,
             "Take a test back",
-            forms.TakeBackForm(_posted(request), initial={"reason_seen": exam.excluded}),
+            forms.TakeBackForm(posted(request), initial={"reason_seen": exam.excluded}),
             lambda data: exclusions.take_back(exam, data["reason_seen"], request.user),
             text=f"{name} was left out: {exam.excluded}" if exam.excluded else "",
             button="Take it back",
         )
-    return _dialog(
+    return dialog(
         request,
         exam.eye,
         "Leave a test out",
-        forms.LeaveOutForm(_posted(request)),
+        forms.LeaveOutForm(posted(request)),
         lambda data: exclusions.leave_out(exam, data["reason"], request.user),
         text=f"{name} stays on the record, and can be taken back.",
         button="Leave it out",
@@ -95,11 +61,11 @@ def baseline(request: SignedInRequest, pk: int) -> HttpResponse:
     eye = open_eye(request, pk, "new baseline")
     operation = next((t for t in eye.treatments.all() if str(t.pk) == request.GET.get("after")), None)
     initial = {"date": operation.date + dt.timedelta(1), "reason": operation.name} if operation else {}
-    return _dialog(
+    return dialog(
         request,
         eye,
         "Set a new baseline",
-        forms.BaselineForm(eye, _posted(request), initial=initial),
+        forms.BaselineForm(eye, posted(request), initial=initial),
         lambda data: baselines.start(eye, data["date"], data["reason"], request.user),
         text="Fields and scans from this day on are compared only with one another. The earlier period stays "
         "readable, and its rate ranks the eye until there is a new one.",
@@ -110,11 +76,11 @@ def baseline(request: SignedInRequest, pk: int) -> HttpResponse:
 @allow(CLINICIAN)
 def keep_baselines(request: SignedInRequest, pk: int) -> HttpResponse:
     operation = get_object_or_404(Treatment, pk=pk, kind="operation")
-    return _dialog(
+    return dialog(
         request,
         open_eye(request, operation.eye_id, "keeping baselines"),
         "Keep the baselines",
-        forms.Form(_posted(request)),
+        forms.Form(posted(request)),
         lambda _: baselines.keep(operation, request.user),
         text=f"Tests before and after {operation.name} on {_day(operation.date)} will be compared as one "
         "series. If the operation cleared the view, that can hide loss.",
@@ -125,14 +91,14 @@ def keep_baselines(request: SignedInRequest, pk: int) -> HttpResponse:
 @allow(CLINICIAN)
 def measurements(request: SignedInRequest, key: UUID) -> HttpResponse:
     patient = open_patient(request, key, "adding measurements")
-    form = forms.MeasurementsForm(patient, _sides(request), _posted(request))
+    form = forms.MeasurementsForm(patient, _sides(request), posted(request))
 
     def store(data: dict[str, Any]) -> None:
         for eye in _locked_eyes(patient):
             if values := form.values(eye.side):
                 clinical.add_measurements(eye, data["date"], values, request.user)
 
-    return _dialog(request, patient, "Add measurements", form, store, template="review/measurements.html")
+    return dialog(request, patient, "Add measurements", form, store, template="review/measurements.html")
 
 
 def _locked_eyes(patient: Patient) -> list[Eye]:
@@ -155,18 +121,18 @@ def treatment(request: SignedInRequest, key: UUID) -> HttpResponse:
         if not any(added):
             raise Conflict(f"{data['name']} is already on the record for that day.")
 
-    form = forms.TreatmentForm(patient, _sides(request), _posted(request))
-    return _dialog(request, patient, "Add a treatment", form, store)
+    form = forms.TreatmentForm(patient, _sides(request), posted(request))
+    return dialog(request, patient, "Add a treatment", form, store)
 
 
 @allow(CLINICIAN)
 def stop(request: SignedInRequest, pk: int) -> HttpResponse:
     drops = get_object_or_404(Treatment, pk=pk, kind="drops")
-    return _dialog(
+    return dialog(
         request,
         open_eye(request, drops.eye_id, "stopping drops"),
         "Stop drops",
-        forms.StopForm(drops, _posted(request)),
+        forms.StopForm(drops, posted(request)),
         lambda data: clinical.stop_drops(drops, data["date"], request.user),
         text=f"{drops.name}, since {_day(drops.date)}.",
     )
@@ -180,11 +146,11 @@ def remove(request: SignedInRequest, kind: str, pk: int) -> HttpResponse:
     name = clinical.shown(entry) if kind == "measurement" else getattr(entry, "name", "") or entry.reason
     undo: Callable[..., None] = baselines.remove if kind == "baseline" else clinical.remove
     effect = "The two periods become one." if kind == "baseline" else "This is for an entry made in error."
-    return _dialog(
+    return dialog(
         request,
         open_eye(request, entry.eye_id, f"removing a {kind}"),
         f"Remove a {kind}",
-        forms.Form(_posted(request)),
+        forms.Form(posted(request)),
         lambda _: undo(entry, request.user),
         text=f"{name}, {_day(entry.date)}. {effect}",
         button="Remove it",
@@ -204,18 +170,18 @@ def details(request: SignedInRequest, pk: int) -> HttpResponse:
         )
         clinical.set_details(eye, wanted, seen, request.user)
 
-    form = forms.DetailsForm(_posted(request), initial=initial)
-    return _dialog(request, eye, "Diagnosis and target", form, store)
+    form = forms.DetailsForm(posted(request), initial=initial)
+    return dialog(request, eye, "Diagnosis and target", form, store)
 
 
 @allow(CLINICIAN)
 def clinician(request: SignedInRequest, key: UUID) -> HttpResponse:
     patient = open_patient(request, key, "responsible clinician")
     initial = {"clinician": patient.clinician_id or request.user.pk, "seen": patient.clinician_id}
-    return _dialog(
+    return dialog(
         request,
         patient,
         "Responsible clinician",
-        forms.ClinicianForm(_posted(request), initial=initial),
+        forms.ClinicianForm(posted(request), initial=initial),
         lambda data: clinical.assign_clinician(patient, data["clinician"], data["seen"], request.user),
     )

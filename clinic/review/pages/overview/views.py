@@ -13,6 +13,7 @@ from clinic.records.access import open_patient
 from clinic.records.editing import Conflict
 from clinic.records.models import Patient
 from clinic.review import opinions, signing
+from clinic.review.dialogs import posted
 from clinic.review.eye_column import record_context
 from clinic.review.pages.overview.form import SignOffForm, seal_opinions
 from clinic.review.summary import PatientSummary, summarise
@@ -38,9 +39,8 @@ def _sign(request: SignedInRequest, form: SignOffForm) -> bool:
         if form.data.get("seen") != form.summary.token:
             raise signing.Changed
         return False
-    decided = {name: form.cleaned_data[name] for name in ("seen", "plan", "recall", "discharged", "models")}
     try:
-        signing.sign_off(form.summary.patient, request.user, judged=form.judged, **decided)
+        signing.sign_off(form.summary.patient, request.user, **form.decided)
     except signing.PlanNeeded as why:
         form.add_error("plan", str(why))
     return not form.errors
@@ -62,7 +62,7 @@ def overview(request: SignedInRequest, key: UUID) -> HttpResponse:
     """Show the patient, and take their sign-off, so that a refusal shows the record as it now is."""
     patient = open_patient(request, key, "overview")
     summary, steps = summarise(patient), _round(request, patient)
-    form, refused = SignOffForm(summary, request.POST if request.method == "POST" else None), {}
+    form, refused = SignOffForm(summary, posted(request)), {}
     try:
         if form.is_bound and _sign(request, form):
             request.session["signed"] = str(patient.key)  # so that the next page drops the browser's draft
@@ -77,6 +77,7 @@ def overview(request: SignedInRequest, key: UUID) -> HttpResponse:
     context |= {
         "form": form,
         "round": steps,
+        "asked": any(referral.to_id == request.user.pk for referral in summary.open_referrals),
         "suggested_recall": signing.suggested_recall(summary.assessment),
         "just_signed": None if "X-Poll" in request.headers else request.session.pop("signed", None),
     }
