@@ -72,7 +72,7 @@ RESULTS: dict[str, ResultKind[Any]] = {
         compute=screening.compute,
         version=screening.version,
         applies=screening.applies,
-        then=[screening.copy_scores],
+        then=[screening.copy_scores, worklist_rows.on_screened],
         bulk_queue=Queue.MODELS,  # a health check's list must not wait for the bulk queue's trends
         bulk_size=500,
     ),

@@ -4,6 +4,8 @@ import datetime as dt
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
+from operator import or_
 from typing import Any
 
 from django.db import transaction
@@ -48,7 +50,10 @@ def version_label(name: str) -> str:
 
 def readable_by(model: Model) -> Q:
     """Exams that the model may read."""
-    return Q(kind__in=model.kinds) & (~Q(kind="picture") | Q(label__in=model.shows))
+    readable = Q(kind__in=model.kinds) & (~Q(kind="picture") | Q(label__in=model.shows))
+    if model.devices:
+        readable &= reduce(or_, (Q(label__icontains=name) for name in model.devices), Q(label=""))
+    return readable
 
 
 def applies(name: str, eyes: QuerySet) -> QuerySet:

@@ -9,8 +9,10 @@ from typing import Any
 
 from clinic.intake import names
 from clinic.intake.batches import plain
+from clinic.intake.companions import Companion, companion_of
 from clinic.intake.matching import DETAILS, Register, Tests, overlap
 from clinic.intake.models import Subject, Upload
+from clinic.readers import topcon
 from clinic.readers.contents import Identity, Note, Reading, Richness
 from clinic.records.filing import Filing, version_of
 from clinic.records.models import Identifier, Version
@@ -28,6 +30,7 @@ class Claim:
     readings: list[Reading] = field(default_factory=list)
     notes: list[Note] = field(default_factory=list)
     listed: list[int] = field(default_factory=list)  # its rows, in a list of patients without tests
+    same_visit: bool = False  # a companion file shows this id on the same day
 
     @cached_property
     def subject(self) -> Subject:
@@ -109,10 +112,12 @@ def completed(identities: Iterable[Identity]) -> dict[Identity, Identity]:
     return complete
 
 
-def _table_issuer(upload: Upload, claims: list[Claim]) -> str:
-    """That of the table which this one repeats or continues, or else one of its own."""
+def _table_issuer(upload: Upload, claims: list[Claim], companion: Companion) -> str:
+    """That of the table which this one repeats, accompanies or continues, or else one of its own."""
     if earlier := upload.file.uploads.exclude(issuer="").values_list("issuer", flat=True).first():
         return earlier
+    if companion.issuer:
+        return companion.issuer
     votes: Counter[str] = Counter()
     for some in chunks(claims):
         if Identifier.objects.filter(
@@ -147,11 +152,15 @@ def claims_in(
     if birthless := [
         claim for claim in claims if table and claim.who.patient_id and not claim.who.birth_date
     ]:
-        upload.issuer = _table_issuer(upload, birthless)
+        companion = Companion()
+        if upload.format == topcon.FORMAT:
+            companion = companion_of(upload, [reading for claim in birthless for reading in claim.readings])
+        upload.issuer = _table_issuer(upload, birthless, companion)
         for claim in birthless:
             # Where the table names issuers, its ids are still apart by issuer.
             own = f"{upload.issuer.partition(' ')[0]} {claim.who.issuer}".strip()
             claim.who = replace(claim.who, issuer=own[:200])
+            claim.same_visit = own == companion.issuer and claim.who.patient_id in companion.patient_ids
     return claims
 
 

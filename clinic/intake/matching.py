@@ -127,11 +127,11 @@ class Register:
             if names.resemble(who, record.who) or any(names.bare_id(value) == bare for _, value in record.ids)
         ]
 
-    def match(self, who: Identity, tests: Tests | None = None) -> Match:
+    def match(self, who: Identity, tests: Tests | None = None, *, same_visit: bool = False) -> Match:
         if not who.patient_id:
             return Match("held", self.lookalikes(who), "The file gives no patient id.")
         if names.from_table(who.issuer):
-            return self._match_table_row(who, tests or {})
+            return self._match_table_row(who, tests or {}, same_visit)
         same_id = self._same_id(who)
         if len(same_id) == 1 and not _difference(who, same_id[0]):
             return Match("known", same_id)
@@ -171,8 +171,8 @@ class Register:
             and (names.agree(who, record.who) or overlap(tests, record.tests or {})[0])
         ]
 
-    def _match_table_row(self, who: Identity, tests: Tests) -> Match:
-        """An id in a table means something only in that table, or in one with the same tests under it."""
+    def _match_table_row(self, who: Identity, tests: Tests, same_visit: bool) -> Match:
+        """An id in a table means something only there, or in a table with the same tests or visit."""
         owner = self.owner(who)
         sharing = []
         for record in self.by_id[who.patient_id]:
@@ -180,7 +180,9 @@ class Register:
                 shared, clash = overlap(tests, record.tests or {})
                 if shared and not clash and not names.conflict(who, record.who):
                     sharing.append(record)
-        if owner and (owner in sharing or (not owner.tests and not names.conflict(who, owner.who))):
+        if owner and owner in sharing:
+            return Match("known", [owner])
+        if owner and (same_visit or not owner.tests) and not names.conflict(who, owner.who):
             return Match("known", [owner])
         if len(sharing) == 1 and not owner:
             return Match("known", sharing)

@@ -22,6 +22,7 @@ class Batch(models.Model):
 
     class Way(models.TextChoices):
         PAGE = "page", "Upload page"
+        SCREENING = "screening", "Screening page"  # a health check
         API = "api", "API"
         COMMAND = "command", "Command line"
         FOLDER = "folder", "Watched folder"

@@ -92,7 +92,7 @@ def _set_aside_before(claim: Claim) -> bool:
 
 def _match(claim: Claim, register: Register, seen: set[str], *, marked: bool) -> Match:
     chosen = claim.subject if claim.subject.patient_id else None
-    match = register.match(claim.who, claim.tests)
+    match = register.match(claim.who, claim.tests, same_visit=claim.same_visit)
     if marked and not (chosen and chosen.by_hand):
         return Match("held", match.records, erased.REASON)
     if marked:

@@ -14,6 +14,7 @@ from clinic.readers.oct_tables import identity, in_tsnit_order, measurements, pr
 from clinic.readers.tables import Row, Table
 from ml.exams import SECTORS, MaculaScan, RnflScan
 
+FORMAT = "topcon-csv"
 CIRCLE_MM = 3.4
 LAYERS = ("RNFL", "GCL+", "GCL++")
 CLOCK_HOURS = [f"12_{hour}" for hour in ("t", "ts", "st", "s", "sn", "ns", "n", "ni", "in", "i", "it", "ti")]
@@ -119,7 +120,7 @@ def read_rows(table: Table) -> Contents:
     readings = [reading for row in rows for reading in row]
     warnings = profile_warnings(readings) if reader.profile.present else []
     return Contents(
-        format="topcon-csv", richness=Richness.NATIVE, readings=readings, problems=problems, warnings=warnings
+        format=FORMAT, richness=Richness.NATIVE, readings=readings, problems=problems, warnings=warnings
     )
 
 

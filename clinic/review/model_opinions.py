@@ -9,6 +9,7 @@ from django.urls import reverse
 
 from clinic.analysis import model_reports, results
 from clinic.analysis.model_reports import ModelReport
+from clinic.analysis.scoring import readable_by
 from clinic.analysis.screening import remarks
 from clinic.records.models import Exam, Eye
 from clinic.review.opinions import Opinion
@@ -65,13 +66,8 @@ class ClassifierVote:
 
 def diagnostic_inputs(eye: Eye) -> dict[str, list[Exam]]:
     """The eye's exams, by the name of the diagnostic model that reads them."""
-    exams = list(eye.exams.filter(kind__in=("rnfl", "picture")).defer("payload"))
-    found = {}
-    for model in map(get_model, SCALES):
-        own = [e for e in exams if e.kind in model.kinds and (e.kind != "picture" or e.label in model.shows)]
-        if own:
-            found[model.name] = own
-    return found
+    found = {name: list(eye.exams.filter(readable_by(get_model(name))).defer("payload")) for name in SCALES}
+    return {name: exams for name, exams in found.items() if exams}
 
 
 def _opinion(

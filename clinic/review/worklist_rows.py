@@ -6,10 +6,12 @@ from collections.abc import Collection, Sequence
 
 from django.db.models import Max, QuerySet
 
+from clinic.analysis.models import Result
 from clinic.assessment import stored
 from clinic.readers.dates import unless_placeholder
 from clinic.records.models import Exam, Eye, Patient
 from clinic.review.models import AssessedEye, Decision, OperationRow, PatientRow, SignOff
+from clinic.review.screening.referrals import unreferred
 from clinic.review.service import rows as service_rows
 from ml.assessment.results import Assessment
 from ml.exams import DAYS_A_YEAR
@@ -34,8 +36,9 @@ def _last_decisions(patient_ids: Collection[int]) -> Decisions:
 
 def _from_the_record(patients: QuerySet[Patient], decisions: Decisions) -> dict[int, PatientRow]:
     """The row of each patient who is to be listed, with only `born`, `last_test` and `new` filled in."""
-    births = patients.filter(graded_only=None).order_by("pk").values_list("pk", "birth_date")
-    rows = {pk: PatientRow(patient_id=pk, born=unless_placeholder(born)) for pk, born in births}
+    births = dict(patients.filter(graded_only=None).values_list("pk", "birth_date"))
+    listed = sorted(births.keys() - unreferred(births))
+    rows = {pk: PatientRow(patient_id=pk, born=unless_placeholder(births[pk])) for pk in listed}
     exams = Exam.objects.filter(eye__patient__in=rows).order_by("date")
     for patient, side, pk, date, arrived, age in exams.values_list(
         "eye__patient", "eye__side", "pk", "date", "created_at", "stated_age"
@@ -91,3 +94,13 @@ def on_assessed(made: Sequence[tuple[Patient, Assessment]]) -> None:
     AssessedEye.objects.filter(row__in=rows).delete()
     AssessedEye.objects.bulk_create(eyes)
     OperationRow.objects.bulk_create(operations)
+
+
+def on_screened(made: Sequence[tuple[Result, object]]) -> None:
+    """List those whom a health check's new scores refer, and drop those whom they no longer do."""
+    screened = {result.eye.patient_id for result, _ in made}
+    listed = set(PatientRow.objects.filter(patient__in=screened).values_list("patient", flat=True))
+    if moved := listed ^ (screened - unreferred(screened)):
+        on_change([result.eye_id for result, _ in made if result.eye.patient_id in moved], bulk=True)
+        assessed = stored.current().filter(patient__in=moved).select_related("patient")
+        on_assessed([(row.patient, stored.value_of(row)) for row in assessed])

@@ -80,6 +80,7 @@ class Model(ABC):
     question: ClassVar[Question]  # which grading supplies its labels
     kinds: ClassVar[tuple[str, ...]]  # the `Exam.kind`s that it reads
     shows: ClassVar[tuple[PictureKind, ...]] = ()  # of pictures; `predict` takes a bare file as the first
+    devices: ClassVar[tuple[str, ...]] = ()  # if any, a scan's device is unnamed or has one in its name
     needs_pixels: ClassVar[bool] = False
     needs_side = False  # it mirrors a left eye's pictures, so `predict` must be told the eye
     min_exams: ClassVar[int] = 1  # an eye with fewer is not given a job

@@ -56,6 +56,7 @@ class OctSectors(DiagnosticModel):
     name = "oct-sectors"
     title = "Rim width and RNFL sectors"
     kinds = ("rnfl",)
+    devices = norms.SPECTRALIS_NAMES
     needs_pixels = False
     batch_size = 4096
 

@@ -77,9 +77,12 @@ RNFL = {  # by the circle's diameter in mm
 }
 
 
+SPECTRALIS_NAMES = ("spectralis", "heidelberg")
+
+
 def is_spectralis(device: str) -> bool:
     """Whether the device is a Spectralis. An unnamed one counts: tables of the six sectors come from it."""
-    return not device or any(name in device.casefold() for name in ("spectralis", "heidelberg"))
+    return not device or any(name in device.casefold() for name in SPECTRALIS_NAMES)
 
 
 def rnfl_norms(device: str, circle_mm: float | None) -> dict[str, Norm] | None:

@@ -70,7 +70,9 @@ def referral_csv(request: SignedInRequest, pk: int | None = None) -> HttpRespons
         return redirect("review:health_check", pk)
     _, chosen = _chosen(request, referrals.people(batch))
     audit.record(request.user, "exported", "screening list", referrals.load_patients(chosen), batch=pk)
-    notes = [f"Not on this list: {file.name}: {file.message}" for file in referrals.troubled(batch)]
+    notes = [
+        f"Not on this list: {file.name}: {file.message or file.label}" for file in referrals.troubled(batch)
+    ]
     return HttpResponse(
         referrals.as_csv(chosen, notes).encode("utf-8-sig"),  # the mark tells Excel that names are UTF-8
         content_type="text/csv; charset=utf-8",
@@ -84,5 +86,5 @@ def upload(request: SignedInRequest) -> HttpResponse:
     if not (files := request.FILES.getlist("files")):
         messages.error(request, "Choose the health check's files first.")
         return redirect("review:screening_list")
-    batch = batches.receive([(file.name or "", file) for file in files], by=request.user, way="page")
+    batch = batches.receive([(file.name or "", file) for file in files], request.user, Batch.Way.SCREENING)
     return redirect("review:health_check", batch.pk)

@@ -4,22 +4,24 @@ import csv
 import datetime as dt
 import io
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 from uuid import UUID
 
-from django.db.models import QuerySet
+from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from clinic.intake import outcomes
-from clinic.intake.models import Batch
+from clinic.intake.models import Batch, Subject, Upload
 from clinic.intake.outcomes import Outcome
 from clinic.jobs.models import Job
+from clinic.readers import topcon
 from clinic.readers.cells import safe_cell
-from clinic.records.models import Exam, Patient, Source
+from clinic.records.models import Exam, Measurement, Patient, Source, Treatment
 from clinic.records.revisions import chunks
+from clinic.review.models import DayScore, SignOff
 from clinic.review.screening import scoring
-from ml.oct.screening import band
+from ml.oct.screening import HIGH_FROM, band
 
 OUTCOMES = {
     "high": "Refer",
@@ -65,9 +67,32 @@ class Person:
         )
 
 
-def health_checks() -> QuerySet:
-    """Uploads that held a Topcon export, newest first."""
-    return Batch.objects.filter(uploads__original__format="topcon-csv").distinct().order_by("-pk")
+def _files() -> QuerySet[Upload]:
+    """Topcon exports, and whatever else was sent as a health check."""
+    return Upload.objects.filter(Q(format=topcon.FORMAT) | Q(batch__way=Batch.Way.SCREENING))
+
+
+def health_checks() -> QuerySet[Batch]:
+    """The uploads that have a referral list, newest first."""
+    return Batch.objects.filter(pk__in=_files().values("batch")).order_by("-pk")
+
+
+def unreferred(patient_ids: Collection[int]) -> set[int]:
+    """Those who are known only from health checks, none of which referred them. They are not yet patients."""
+    checks = Upload.objects.filter(batch__way=Batch.Way.SCREENING).values("pk")
+    sources = Source.objects.filter(exam=OuterRef("pk"))
+    of_a_check = Q(**scoring.TOPCON) & Exists(sources.filter(upload__in=checks))
+    only_of_a_check = of_a_check & ~Exists(sources.exclude(upload__in=checks))
+    exams = Exam.objects.filter(eye__patient__in=patient_ids)
+    found = set(exams.filter(only_of_a_check).values_list("eye__patient", flat=True))
+    for rows in (
+        exams.exclude(only_of_a_check),
+        DayScore.objects.filter(score__gte=HIGH_FROM),
+        Measurement.objects.filter(kind__in=("pressure", "acuity")),
+        Treatment.objects.all(),
+    ):
+        found -= set(rows.filter(eye__patient__in=found).values_list("eye__patient", flat=True))
+    return found - set(SignOff.objects.filter(patient__in=found).values_list("patient", flat=True))
 
 
 def people(batch: Batch | None = None) -> list[Person]:
@@ -105,9 +130,15 @@ def load_patients(shown: Sequence[Person]) -> list[UUID]:
 
 
 def troubled(batch: Batch | None) -> list[Outcome]:
-    """The upload's files that hold scans which are not on the list."""
-    files = outcomes.of_batch(batch) if batch else []
-    return [file for file in files if file.state in ("refused", "failed", "waiting") or file.problems]
+    """The files that hold scans which are not on the list: the upload's, or all that still need a person."""
+    uploads = batch.uploads.all() if batch else _files().filter(dismissed=False)
+    held = Exists(Subject.objects.filter(upload=OuterRef("pk"), state=Subject.State.HELD))
+    unfinished = uploads.filter(~Q(state=Upload.State.READ) | Q(faults__gt=0) | held)
+    return [
+        file
+        for file in outcomes.of_uploads(unfinished.exclude(state=Upload.State.UNDONE))
+        if file.state in ("pending", "refused", "failed", "waiting") or file.problems
+    ]
 
 
 def as_csv(shown: Sequence[Person], notes: Sequence[str]) -> str:

@@ -11,11 +11,14 @@ from django.urls import reverse
 from clinic.analysis import computing, results
 from clinic.analysis.models import Result
 from clinic.demo.samples import topcon
+from clinic.intake import batches
+from clinic.intake.models import Subject
 from clinic.jobs import running
 from clinic.jobs.models import Job
 from clinic.readers.contents import Identity
 from clinic.records import revisions
-from clinic.records.models import Eye
+from clinic.records.models import Eye, Patient
+from clinic.review.models import PatientRow
 from clinic.review.screening import referrals, scoring
 from ml.oct.screening_eyes import EyeScreening
 from ml.simulation.topcon import simulate_capture
@@ -28,12 +31,11 @@ def capture(eye, damage=0.0, date=DAY, **more):
     return simulate_capture(eye=eye, date=date, age=55, seed=1, damage=damage, **more)
 
 
-def export(people):
+def export(people, born=dt.date(1969, 1, 1), name="={}"):
     """{id: captures} as the two files."""
-    born = dt.date(1969, 1, 1)
     return topcon.write_topcon(
         [
-            (Identity(patient_id=n, family_name=f"={n}", birth_date=born), *one)
+            (Identity(patient_id=n, family_name=name.format(n), birth_date=born), *one)
             for n, own in people.items()
             for one in own
         ]
@@ -88,6 +90,86 @@ def test_each_upload_keeps_its_own_days_scores_and_names_what_it_lacks(signed_in
     assert (refer["outcome"], refer["od_date"]) == ("Refer", "2025-05-06")
     assert "Not on this list: notes.txt" in note["outcome"]
     assert b"Not everything in notes.txt" in client.get(second).content
+
+
+def outcomes():
+    return sorted(person.outcome for person in referrals.people())
+
+
+def taken_at(minute, people):
+    """The same people's discs, and a minute later their maculas."""
+    times = [dt.time(9, minute), dt.time(9, minute + 1)]
+    return {
+        n: [[replace(exam, time=time) for exam, time in zip(one, times, strict=True)] for one in own]
+        for n, own in people.items()
+    }
+
+
+@pytest.mark.parametrize(
+    ("name", "uploads"), [("", [(0, 1)]), ("Named{}", [(1, 0), (0, 1)]), ("Named{}", [(0,), (1,)])]
+)
+def test_without_birth_dates_the_disc_and_the_grids_still_meet(signed_in, work, name, uploads):
+    files = list(export(taken_at(0, CHECK), None, name).items())
+    for chosen in uploads:
+        upload(signed_in("clinician"), dict(files[at] for at in chosen))
+        work("today")
+    assert outcomes() == ["high", "low", "unclear", "unclear"]
+    assert not Subject.objects.filter(state="held").exists()
+
+
+@pytest.mark.parametrize("together", [True, False])
+def test_separate_captures_meet_only_in_one_upload(signed_in, work, together):
+    discs = {topcon.DISC_FILE: export(taken_at(0, CHECK), None, "")[topcon.DISC_FILE]}
+    grids = {topcon.GRID_FILE: export(taken_at(5, CHECK), None, "")[topcon.GRID_FILE]}
+    for files in [discs | grids] if together else [discs, grids]:
+        upload(signed_in("clinician"), files)
+        work("today")
+    assert (Patient.objects.count(), "high" in outcomes()) == ((4, True) if together else (8, False))
+
+
+def test_two_sites_that_number_alike_stay_apart(signed_in, work):
+    here = export(taken_at(0, {"01": CHECK["01"]}), None, "")
+    there = export(taken_at(30, {"01": [capture("OD", 0.9), capture("OS", 0.8)]}), None, "")
+    files = {f"{name} {site}": own[name] for name in here for site, own in enumerate((here, there))}
+    upload(signed_in("clinician"), files)
+    work("today")
+    assert outcomes() == ["high", "low"]
+
+
+def test_everyones_list_names_the_files_whose_people_are_missing(signed_in, work):
+    client, everyone = signed_in("clinician"), reverse("review:screening_list")
+    upload(client, export({"01": CHECK["01"]}))
+    assert "It is being read" in client.get(everyone).text
+    work("today")
+    assert "Not everything" not in client.get(everyone).text
+    upload(client, export({"01": CHECK["02"]}, born=dt.date(1950, 2, 2)))
+    work("today")
+    assert client.get(everyone).text.count("2 tests waiting for a decision") == 2
+    assert "waiting for a decision" in table(client, reverse("review:screening_csv"))[-1]["outcome"]
+
+
+def listed():
+    return {row.patient.shown_id: bool(row.version) for row in PatientRow.objects.all()}
+
+
+@pytest.mark.parametrize("assessed_first", [True, False])
+def test_a_health_checks_people_join_the_worklist_only_when_referred(signed_in, work, assessed_first):
+    upload(signed_in("clinician"), export(CHECK))
+    running.run_next("today")
+    assert listed() == {}
+    if assessed_first:
+        Job.objects.filter(kind=scoring.KIND).update(queue="bulk")
+    work("today")
+    work("bulk")
+    assert listed() == {"02": True}
+    assert not Job.objects.filter(kind="model:oct-sectors").exists()
+
+    eye = Eye.objects.get(patient__identifiers__value="02", side="OS")
+    eye.exams.update(excluded="the wrong person")
+    revisions.changed([eye.pk])
+    batches.receive(export({"01": [capture("OD", date=dt.date(2025, 1, 2))]}).items(), way="page")
+    work("today")
+    assert listed() == {"01": True}
 
 
 def test_a_changed_eye_shows_no_old_score(patient_with, work):
