@@ -101,7 +101,7 @@ def broken_promises(acknowledged: set[str], tests: dict[str, int] | None) -> lis
     for eye in Eye.objects.filter(exams__isnull=False).distinct():
         standing = progression.standing(eye)
         if standing.state == "current":
-            if codec.encode(standing.value) != codec.encode(progression.compute(eye).value):
+            if codec.encode(standing.value) != codec.encode(progression.compute([eye])[0].value):
                 found.append(f"eye {eye.pk} shows a stale result as current")
             if not EyeRow.objects.filter(eye=eye, reading=standing.value.verdict.reading_label):
                 found.append(f"eye {eye.pk} has another verdict on the worklist")

@@ -27,7 +27,7 @@ from tests.clinic.intake.exports import (
     states,
     table,
 )
-from tests.support import serious_findings
+from tests.support import one_line, serious_findings
 
 pytestmark = pytest.mark.django_db
 
@@ -271,7 +271,7 @@ def test_a_files_details_replace_a_records_only_once_confirmed(client):
     asked = client.post(address, form).text
     assert "Ruiz" in asked and "Lopez" in asked and patient().family_name == "Ruiz"
     client.post(address, form | {"confirmed": patient().key})
-    assert "Ruiz became Lopez" in client.get(url("record", patient().key)).text
+    assert "Ruiz became Lopez" in one_line(client.get(url("record", patient().key)).text)
     client.post(url("reverse", Correction.objects.get().pk))
     assert (patient().family_name, patient().birth_date.year) == ("Ruiz", 1950)
 
