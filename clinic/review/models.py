@@ -191,7 +191,7 @@ class AssessedEye(models.Model):
     had_laser = models.BooleanField()
     had_operation = models.BooleanField()
     signed_verdict = models.CharField(max_length=12, blank=True)  # Arcuate's, at the last sign-off
-    signed_judged = models.CharField(max_length=12, blank=True)  # the clinician's
+    signed_judged = models.CharField(max_length=12, blank=True)  # the clinician's, or another cause
 
 
 class OperationRow(models.Model):

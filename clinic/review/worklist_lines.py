@@ -11,7 +11,7 @@ from django.db.models import Count, F, OrderBy, Q, QuerySet
 from clinic.accounts.models import User
 from clinic.assessment import stored
 from clinic.records.models import Patient
-from clinic.review.models import EyeRow, PatientRow
+from clinic.review.models import EyeRow, PatientRow, Referral
 from clinic.review.service.filters import Filters
 from ml.assessment.results import EYE_NAMES, Assessment, EyeAssessment, Finding
 
@@ -47,6 +47,7 @@ class Line:
     row: PatientRow | None
     assessment: Assessment | None
     waiting: bool
+    referred: bool  # a question about them awaits its answer
     eyes: list[tuple[str, EyeAssessment | None, EyeRow | None]]  # by side, in the clinic's order
 
     @property
@@ -121,6 +122,7 @@ def lines(patient_ids: Sequence[int], first_eye: str) -> list[Line]:
     # Read after the assessments: a change in between has then deleted the row, and no pair is mismatched.
     rows = EyeRow.objects.filter(eye__patient__in=patients).select_related("eye")
     eye_rows: dict[tuple[int, str], EyeRow] = {(row.eye.patient_id, row.eye.side): row for row in rows}
+    referred = set(Referral.objects.open().filter(patient__in=patients).values_list("patient", flat=True))
     sides = sorted(EYE_NAMES, key=lambda side: side != first_eye)
 
     def line(patient: Patient) -> Line:
@@ -129,6 +131,7 @@ def lines(patient_ids: Sequence[int], first_eye: str) -> list[Line]:
         for side in sides:
             eye = standing.value.eye(side) if standing.value else None
             eyes.append((side, eye, eye_rows.get((patient.pk, side)) if eye and eye.analysed_state else None))
-        return Line(patient, getattr(patient, "row", None), standing.value, standing.state == "waiting", eyes)
+        row, waiting = getattr(patient, "row", None), standing.state == "waiting"
+        return Line(patient, row, standing.value, waiting, patient.pk in referred, eyes)
 
     return [line(patient) for patient in patients]

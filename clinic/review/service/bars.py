@@ -27,6 +27,8 @@ DELAYS = {  # days past the recall date, likewise
 }
 RISKS = ("high", "medium", "low")
 MEASURES = {"pressure": "Pressure", "rate": "Rate"}
+OTHER_CAUSE = "other_cause"  # cataract, an artefact or other disease
+JUDGEMENTS = STATE_LABELS | {OTHER_CAUSE: "Another cause"}
 
 
 @dataclass(frozen=True)
@@ -73,7 +75,7 @@ def judgements(verdict: str) -> list[Bar]:
             f"Arcuate said “{STATE_LABELS[verdict].lower()}”, the clinician “{label.lower()}”",
             Q(signed_verdict=verdict, signed_judged=judged),
         )
-        for judged, label in sorted(STATE_LABELS.items(), key=lambda state: state[0] != verdict)
+        for judged, label in sorted(JUDGEMENTS.items(), key=lambda state: state[0] != verdict)
     ]
 
 

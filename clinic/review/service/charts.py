@@ -47,7 +47,7 @@ class Audit:
     rates: Chart
     first_stages: Chart
     delays: list[Chart]
-    judgements: list[Chart]  # the first bar of each is agreement
+    judgements: list[Chart]  # the first bar of each is agreement, and the last another cause
     changes: dict[str, list[Change]]  # by measure
 
     @property
@@ -56,7 +56,11 @@ class Audit:
 
     @property
     def overruled(self) -> int:
-        return self.signed - sum(chart.counts[0][1] for chart in self.judgements)
+        return sum(count for chart in self.judgements for _, count in chart.counts[1:-1])
+
+    @property
+    def other_causes(self) -> int:
+        return sum(chart.counts[-1][1] for chart in self.judgements)
 
 
 def _counted(rows: QuerySet, charts: dict[str, Sequence[Bar]]) -> list[Chart]:

@@ -8,6 +8,7 @@ from clinic.analysis import progression
 from clinic.records.models import Eye
 from clinic.review.models import AssessedEye, Decision, EyeRow, OperationRow
 from clinic.review.service import operations
+from clinic.review.service.bars import OTHER_CAUSE
 from ml.assessment.results import Assessment, EyeAssessment
 
 
@@ -34,7 +35,7 @@ def _assessed_eye(eye: Eye, assessed: EyeAssessment, decision: Decision | None) 
         had_laser="laser" in kinds,
         had_operation="operation" in kinds,
         signed_verdict=decision.verdict if decision else "",
-        signed_judged=decision.judged if decision else "",
+        signed_judged=(OTHER_CAUSE if decision.cause else decision.judged) if decision else "",
     )
 
 

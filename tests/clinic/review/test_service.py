@@ -111,7 +111,7 @@ def test_attention_is_todays(listed, work, monkeypatch):
 )
 def test_a_bad_filter_chooses_nobody(bad, patient_with, fields, doctor):
     patient_with(fields(count=1))
-    for name in ("review:worklist", "review:cohort", "review:cohort_audit"):
+    for name in ("review:worklist", "review:cohort", "review:cohort_audit", "reports:research"):
         page = doctor.get(f"{reverse(name)}?{bad}")
         assert "Nobody is chosen" in page.text or (name, bad) == ("review:cohort_audit", "bar=x")
         assert not page.context.get("lines")
@@ -133,11 +133,12 @@ def test_the_csv_is_the_list_and_its_text_stays_text(clinic, doctor):
 
 def test_every_bar_leads_to_the_patients_that_it_counts(clinic, doctor, sign):
     sign(clinic["Both"], OS="no_change", plan="An artefact.")
-    sign(clinic["Crossed"], plan="Operate.")
+    sign(clinic["Crossed"], OS="cataract", plan="Operate.")
     page = doctor.get(reverse("review:cohort_audit"))
     found = page.context["audit"]
     assert (found.patients, found.eyes, found.rates.total, found.first_stages.total) == (4, 8, 8, 8)
-    assert (found.overruled, found.signed, sum(chart.total for chart in found.delays)) == (1, 4, 4)
+    assert (found.overruled, found.other_causes, found.signed) == (1, 1, 4)
+    assert sum(chart.total for chart in found.delays) == 4
     [pressure], [rate] = found.changes.values()
     assert [mean for _, mean, _ in pressure.means] == [24, 12]
     assert [mean for _, mean, _ in rate.means] == pytest.approx([-2, 0], abs=0.6)
