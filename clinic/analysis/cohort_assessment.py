@@ -4,7 +4,7 @@ import datetime as dt
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from clinic.analysis.cohort_table import TableEye
+from clinic.analysis.cohort_table import TableEye, until
 from ml.assessment import today
 from ml.assessment.chart import RECENT_DAYS
 from ml.assessment.patient import assess, keyed_and_flagged
@@ -31,14 +31,13 @@ class TablePatient:
     def __init__(self, eyes: Sequence[TableEye], norms: Norms | None) -> None:
         self.norms, self.notes = norms, {eye.eye: eye.notes for eye in eyes}
         self.skipped, self.last_visits = eyes[0].skipped, {eye.eye: eye.visits[-1] for eye in eyes}
-        exams = {eye.eye: eye.record().exams for eye in eyes}
+        own = {eye.eye: eye.history() for eye in eyes}
         self.whole = keyed_and_flagged(
             PatientRecord(
-                right=EyeHistory(side="OD", exams=exams.get("OD", ())),
-                left=EyeHistory(side="OS", exams=exams.get("OS", ())),
+                right=own.get("OD", EyeHistory(side="OD")), left=own.get("OS", EyeHistory(side="OS"))
             )
         )
-        self.analyses: dict[tuple[Side, int, str], EyeAnalysis] = {}
+        self.analyses: dict[tuple[object, ...], EyeAnalysis] = {}
 
     def _history(self, whole: EyeHistory, day: dt.date) -> EyeHistory:
         notes = [note for note in self.notes.get(whole.side, ()) if note.date <= day]
@@ -47,16 +46,15 @@ class TablePatient:
         def measured(kind: str) -> tuple[Measured, ...]:
             return tuple(Measured(n.date, n.measurements[kind]) for n in notes if kind in n.measurements)
 
-        history = EyeHistory(
-            side=whole.side,
-            exams=tuple(exam for exam in whole.exams if exam.date <= day),
+        history = replace(
+            until(whole, day),
             pressures=measured("pressure"),
             acuities=measured("acuity"),
             target_pressure=float(details.get("target_pressure", 0)) or None,
             diagnosis=str(details.get("diagnosis", "")),
             other_disease=str(details.get("other_disease", "")),
         )
-        state = whole.side, len(history.exams), history.other_disease
+        state = whole.side, len(history.exams), history.other_disease, history.baselines, history.treatments
         if state not in self.analyses:
             self.analyses[state] = analyse_eye(history.record, self.norms)
         return replace(history, analysis=self.analyses[state])

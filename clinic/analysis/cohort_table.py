@@ -4,15 +4,18 @@ import datetime as dt
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from clinic.readers import limits
 from clinic.readers.contents import DateOrder, Note, Problem, Reading, Refused
 from clinic.readers.detect import read
+from clinic.readers.linked import reading as linked
+from clinic.readers.linked.dictionary import TABLES
+from ml.assessment.record import EyeHistory, Treatment
 from ml.exams import EyeRecord, Field, MaculaScan, RnflScan, Side
-from ml.verdict.analysis import until
+from ml.verdict.analysis import METHOD_VERSION
 
 T = TypeVar("T")
 Say = Callable[[str], None]
@@ -28,17 +31,38 @@ class TableEye:
     macula_scans: list[MaculaScan]
     notes: Sequence[Note] = ()  # pressures, acuities, targets and diagnoses, by date
     skipped: Sequence[dt.date | None] = ()  # the dates of the patient's rows that were not wholly read
+    baselines: Sequence[dt.date] = ()
+    treatments: Sequence[Treatment] = ()
 
     @property
     def visits(self) -> list[dt.date]:
-        return sorted({exam.date for exam in self.record().exams} | {note.date for note in self.notes})
+        """The days of its tests and notes, and of whatever else can change its verdict."""
+        operations = [treatment for treatment in self.treatments if treatment.kind == "operation"]
+        dated: list[Any] = [*self.record().exams, *self.notes, *operations]
+        return sorted({item.date for item in dated}.union(self.baselines))
 
     def record(self, day: dt.date = dt.date.max) -> EyeRecord:
         """As it stood at the end of that day."""
-        whole = EyeRecord(
-            fields=tuple(self.fields), scans=tuple(self.scans), macula_scans=tuple(self.macula_scans)
+        return until(self.history(), day).record
+
+    def history(self) -> EyeHistory:
+        """Its tests, baselines and treatments."""
+        return EyeHistory(
+            side=self.eye,
+            exams=(*self.fields, *self.scans, *self.macula_scans),
+            baselines=tuple(self.baselines),
+            treatments=tuple(self.treatments),
         )
-        return until(whole, day)
+
+
+def until(history: EyeHistory, day: dt.date) -> EyeHistory:
+    """The history without the tests, baselines and treatments after that day."""
+    return replace(
+        history,
+        exams=tuple(exam for exam in history.exams if exam.date <= day),
+        baselines=tuple(date for date in history.baselines if date <= day),
+        treatments=tuple(treatment for treatment in history.treatments if treatment.date <= day),
+    )
 
 
 def read_file(path: Path, parse: Callable[[bytes], T]) -> T:
@@ -67,9 +91,30 @@ def _one_person(readings: list[Reading | Note], problems: list[Problem]) -> list
     return readings
 
 
+def _exported_eyes(path: Path, say: Say) -> list[TableEye]:
+    if (made_by := linked.about(path).get("method_version")) != METHOD_VERSION:
+        say(f"{path} is of method version {made_by}, and this is {METHOD_VERSION}: verdicts may differ.")
+    eyes = []
+    for eye in sorted(linked.eyes_in(path), key=lambda eye: (eye.patient, eye.side)):
+        tests = sorted(eye.tests, key=lambda test: (test.date, test.key))
+        fields = [test for test in tests if isinstance(test, Field)]
+        scans = [test for test in tests if isinstance(test, RnflScan)]
+        macula_scans = [test for test in tests if isinstance(test, MaculaScan)]
+        if notes := eye.notes:
+            own = TableEye(eye.patient, eye.side, fields, scans, macula_scans, notes)
+            eyes.append(replace(own, baselines=eye.baselines, treatments=eye.treatments))
+    if not eyes:
+        raise Refused(f"{path}: the export holds no eye that can be analysed.")
+    return eyes
+
+
 def read_eyes(path: Path, date_order: DateOrder | None, say: Say) -> list[TableEye]:
     """Patients in the table's order, right eye first. Each row that is skipped is named through `say`."""
     say(f"Reading {path}")
+    if linked.is_export(path):
+        return _exported_eyes(path, say)
+    if path.name in [f"{table}.csv" for table in TABLES] and linked.is_export(path.parent):
+        raise Refused(f"{path} is one of an export's linked tables. Give their folder, {path.parent}.")
     contents = read_file(path, lambda data: read(data, date_order=date_order, needs_tests=False))
     problems = list(contents.problems)
     patients: dict[str, list[Reading | Note]] = defaultdict(list)

@@ -70,6 +70,9 @@ class Delivery(models.Model):
 
 class ResearchExport(models.Model):
     job = models.OneToOneField(Job, models.CASCADE, related_name="+")
+    query = models.TextField(blank=True)  # the filters that choose its cohort
+    linked = models.BooleanField(default=False)  # the linked tables, and not the one exam table
+    about = models.JSONField(default=dict)  # what made it
     points = models.PositiveSmallIntegerField()  # its number of threshold columns
     newest_exam = models.PositiveBigIntegerField()  # the id: tests filed later may need other columns
 
@@ -98,6 +101,7 @@ class ResearchPart(models.Model):
     patient = models.ForeignKey(Patient, models.CASCADE, related_name="research_parts")
     code = models.CharField(max_length=24)
     lines = models.TextField()
+    tables = models.JSONField(default=dict)  # in place of `lines`: those of each linked table
     tests = models.PositiveIntegerField()
     omitted = models.PositiveIntegerField()
 

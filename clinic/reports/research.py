@@ -1,4 +1,4 @@
-"""The clinic's tests as an exam table without identities.
+"""How a research export hides identities, and the clinic's tests as one exam table without them.
 
 A patient's code and date shift follow from the clinic's secret key, so every export has the same ones.
 """
@@ -8,8 +8,8 @@ import datetime as dt
 import io
 import math
 from collections import defaultdict
-from collections.abc import Collection, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 from uuid import UUID
 
@@ -20,8 +20,10 @@ from clinic.readers.contents import Identity, Reading
 from clinic.records import keys
 from clinic.records.loading import value_of
 from clinic.records.models import Exam, Eye, Patient
+from clinic.review.service.filters import Filters
 from ml.exams import SECTORS, Field, years_between
 from ml.fields.grids import GRIDS
+from ml.oct.norms import is_spectralis
 from ml.oct.sectors import scan_means
 
 SHIFT_DAYS = range(31, 731)  # always back, since a date in the future could not be read again
@@ -38,13 +40,14 @@ STIMULI = {"I", "II", "III", "IV", "V"}
 
 @dataclass(frozen=True)
 class Part:
-    """One patient's share of the table."""
+    """One patient's share of an export."""
 
     patient: Patient
     code: str
     lines: str
     tests: int
     omitted: int
+    tables: dict[str, str] = field(default_factory=dict)  # in place of `lines`: those of each linked table
 
 
 def code_of(key: UUID, simulated: bool) -> str:
@@ -56,7 +59,7 @@ def shift_of(key: UUID) -> dt.timedelta:
     return dt.timedelta(SHIFT_DAYS[int(keys.signature("research shift", str(key)), 16) % len(SHIFT_DAYS)])
 
 
-def _ages(exams: list[Any]) -> list[float]:
+def ages_of(exams: list[Any]) -> list[float]:
     """All moved by one amount, which keeps the ageing between tests. Empty if none is known.
 
     An exact age would give away the true date to anyone who knows the birthday, so the first goes to the
@@ -72,22 +75,40 @@ def _ages(exams: list[Any]) -> list[float]:
     return [round(age + offset, 3) for age in ages]
 
 
-def _without_identity(exams: list[Any], shift: dt.timedelta) -> Iterator[Any]:
-    others: dict[str, str] = {}
+class Names:
+    """Stand-ins for one patient's unknown names. They stay apart, as their tests form separate series."""
 
-    def known(text: str, allowed: set[str]) -> str:
-        """Unknown names stay apart, as their tests form separate series."""
+    def __init__(self) -> None:
+        self.numbers: dict[str, int] = {}
+
+    def _number(self, text: str) -> int:
+        return self.numbers.setdefault(text, len(self.numbers) + 1)
+
+    def known(self, text: str, allowed: set[str]) -> str:
         prefix = "SITA " if text.upper().startswith("SITA") else ""
         if "SWAP" in text.upper():
             prefix += "SWAP "
-        return text if text in allowed else others.setdefault(text, f"{prefix}Other {len(others) + 1}")
+        return text if text in allowed else f"{prefix}Other {self._number(text)}"
 
-    for exam, age in zip(exams, _ages(exams), strict=False):
+    def device(self, text: str) -> str:
+        """An OCT's name, whose case does not part series and whose make sets its floor."""
+        if (plain := text.strip().capitalize()) in DEVICES:
+            return plain
+        return f"{'Spectralis ' if is_spectralis(text) else ''}Other {self._number(plain)}"
+
+    def model(self, digits: str, allowed: set[str]) -> str:
+        """A perimeter's three digits, which might be part of a serial number."""
+        return digits if digits in allowed else f"{self._number(digits):03}"
+
+
+def _without_identity(exams: list[Any], shift: dt.timedelta) -> Iterator[Any]:
+    names = Names()
+    for exam, age in zip(exams, ages_of(exams), strict=False):
         hidden: dict[str, Any] = {"date": exam.date - shift, "time": None, "age": age, "instrument": ""}
         yield (
-            replace(exam, **hidden, strategy=known(exam.strategy, STRATEGIES))
+            replace(exam, **hidden, strategy=names.known(exam.strategy, STRATEGIES))
             if isinstance(exam, Field)
-            else replace(exam, **hidden, device=known(exam.device, DEVICES))
+            else replace(exam, **hidden, device=names.known(exam.device, DEVICES))
         )
 
 
@@ -136,23 +157,27 @@ def extent() -> tuple[int, int]:
     return max((len(GRIDS[name]) for name in patterns.distinct()), default=len(GRIDS["24-2"])), newest
 
 
-def batches(points: int, newest_exam: int, done: Collection[str] = ()) -> Iterator[tuple[list[Part], float]]:
-    """Patients in the order of their codes, which tells nothing, with the share done so far."""
-    everyone = Patient.objects.filter(merged_into=None).values_list("pk", "key", "simulated")
-    coded = sorted(
+def coded(filters: Filters, done: Collection[str] = ()) -> Iterator[tuple[dict[int, str], float]]:
+    """Batches of the chosen patients' codes by id, with the share done. Their order tells nothing."""
+    chosen = Patient.objects.filter(merged_into=None)
+    if filters.narrows:
+        chosen = chosen.filter(row__in=filters.patients())
+    everyone = chosen.values_list("pk", "key", "simulated")
+    left = sorted(
         (code, pk) for pk, key, simulated in everyone if (code := code_of(key, simulated)) not in done
     )
-    columns = columns_of(points)
-    for start in range(0, len(coded), PATIENTS_A_BATCH):
-        codes = {pk: code for code, pk in coded[start : start + PATIENTS_A_BATCH]}
-        eyes = {eye.pk: eye for eye in Eye.objects.filter(patient__in=codes).select_related("patient")}
-        rows = defaultdict(list)
-        # Times are dropped, so the order of rows must say which of a day's tests came last.
-        found = _exams().filter(eye__in=eyes, pk__lte=newest_exam).order_by()
-        for row in sorted(found, key=lambda row: (row.date, row.time or dt.time.min, row.pk)):
-            row.eye = eyes[row.eye_id]
-            rows[row.eye.patient_id].append(row)
-        parts = [
-            _part(rows[pk][0].eye.patient, code, rows[pk], columns) for pk, code in codes.items() if rows[pk]
-        ]
-        yield parts, (len(done) + start + len(codes)) / (len(done) + len(coded))
+    for start in range(0, len(left), PATIENTS_A_BATCH):
+        codes = {pk: code for code, pk in left[start : start + PATIENTS_A_BATCH]}
+        yield codes, (len(done) + start + len(codes)) / (len(done) + len(left))
+
+
+def parts_of(codes: Mapping[int, str], points: int, newest_exam: int) -> list[Part]:
+    """The exam table's lines for each of these patients who has a field or an RNFL scan."""
+    eyes = {eye.pk: eye for eye in Eye.objects.filter(patient__in=codes).select_related("patient")}
+    rows, columns = defaultdict(list), columns_of(points)
+    # Times are dropped, so the order of rows must say which of a day's tests came last.
+    found = _exams().filter(eye__in=eyes, pk__lte=newest_exam).order_by()
+    for row in sorted(found, key=lambda row: (row.date, row.time or dt.time.min, row.pk)):
+        row.eye = eyes[row.eye_id]
+        rows[row.eye.patient_id].append(row)
+    return [_part(rows[pk][0].eye.patient, code, rows[pk], columns) for pk, code in codes.items() if rows[pk]]

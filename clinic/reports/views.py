@@ -2,7 +2,7 @@ from uuid import UUID
 
 from django.contrib import messages
 from django.db.models import Count, Q, Sum
-from django.http import HttpResponse, HttpResponseBadRequest, StreamingHttpResponse
+from django.http import FileResponse, HttpResponse, HttpResponseBadRequest, StreamingHttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import reverse
 from django.utils import translation
@@ -14,6 +14,7 @@ from clinic.accounts.roles import CLINICIAN, SignedInRequest, allow
 from clinic.jobs.models import Job
 from clinic.records.access import open_patient
 from clinic.reports.models import Archive, ResearchExport
+from clinic.review.service.filters import Filters
 
 LANGUAGES = ("en", "es")
 # By file ending: the name in the audit trail, the writer and the media type.
@@ -128,14 +129,20 @@ def letter_copied(request: SignedInRequest, key: UUID) -> HttpResponse:
 def research(request: SignedInRequest) -> HttpResponse:
     from clinic.reports import research_jobs
 
-    if request.method == "POST":
-        research_jobs.start(request.user)
-        return redirect("reports:research")
-    export = ResearchExport.kept().filter(job__requested_by=request.user).select_related("job").first()
-    context = {"export": export}
-    if export and export.job.status == Job.Status.DONE:
-        context["counts"] = export.parts.aggregate(
-            patients=Count("pk", filter=Q(tests__gt=0)), rows=Sum("tests"), left=Sum("omitted")
+    filters = Filters(request.GET)
+    if request.method == "POST" and filters.is_valid():
+        export = research_jobs.planned(filters, linked=request.POST.get("form") == "linked")
+        if not research_jobs.start(request.user, export):
+            messages.info(request, "Your last export is still being made, so no other was started.")
+        return redirect(reverse("reports:research", query=filters.values))
+    last = ResearchExport.kept().filter(job__requested_by=request.user).select_related("job").first()
+    context = {"filters": filters, "chosen": filters.patients().count(), "export": last}
+    if last and last.job.status == Job.Status.DONE:
+        context["cohort"] = Filters(last.query).words
+        context["counts"] = last.parts.aggregate(
+            patients=Count("pk", filter=None if last.linked else Q(tests__gt=0)),
+            rows=Sum("tests"),
+            left=Sum("omitted"),
         )
     return render(request, "reports/research.html", context)
 
@@ -148,5 +155,8 @@ def research_table(request: SignedInRequest, pk: int) -> StreamingHttpResponse:
     own = ResearchExport.kept().filter(job__requested_by=request.user, job__status=Job.Status.DONE)
     export = get_object_or_404(own, pk=pk)
     audit.record(request.user, "exported", "research export downloaded", export=export.pk)
-    headers = {"Content-Disposition": f'attachment; filename="research-export-{export.pk}.csv"'}
-    return StreamingHttpResponse(research_jobs.chunks(export), "text/csv; charset=utf-8", headers=headers)
+    name = f"research-export-{export.pk}"
+    if export.linked:
+        return FileResponse(research_jobs.archive(export), as_attachment=True, filename=f"{name}.zip")
+    headers = {"Content-Disposition": f'attachment; filename="{name}.csv"'}
+    return StreamingHttpResponse(research_jobs.table(export), "text/csv; charset=utf-8", headers=headers)

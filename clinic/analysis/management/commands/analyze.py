@@ -9,12 +9,13 @@ from clinic.analysis.cohort_analysis import FILES, write_analysis
 from clinic.analysis.cohort_table import read_eyes, with_progress
 from clinic.readers import dates
 from clinic.readers.contents import Refused
+from clinic.readers.linked.reading import is_export
 from ml.fields.norms import load_norms
 from ml.verdict.wording import count_of
 
 
 class Command(BaseCommand):
-    help = "Analyses an exam table into fields.csv and eyes.csv, without the database."
+    help = "Analyses an exam table or a research export into fields.csv and eyes.csv, without the database."
     requires_system_checks = ()
 
     def add_arguments(self, parser: ArgumentParser) -> None:
@@ -33,8 +34,10 @@ class Command(BaseCommand):
 
     def handle(self, *args: Any, table: Path, out: Path, norms: Path | None, **options: Any) -> None:
         say = partial(self.stderr.write, style_func=str)
-        if table.resolve() in [(out / name).resolve() for name in FILES]:
-            raise CommandError(f"The results would overwrite {table}. Give another --out.")
+        if table.resolve() in [(out / name).resolve() for name in FILES] or is_export(out):
+            raise CommandError(
+                f"The results would overwrite {out if is_export(out) else table}. Give another --out."
+            )
         try:
             model = load_norms(norms) if norms else None
         except (OSError, ValueError) as error:
