@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from clinic.demo import mishaps
+from clinic.demo.mishaps import Mishap
 from clinic.readers.contents import Identity
 from ml.exams import Exam, Field, RnflScan, Side, years_between
 from ml.simulation.fields import COURSES, Course, simulate_fields
@@ -22,7 +24,8 @@ class Story:
     scans: bool = False
     pictures: bool = False
     central: bool = False  # 10-2 fields as well
-    operation: bool = False  # halfway, on the right eye, and it works
+    operation: str = ""  # halfway, on the right eye, and it works
+    mishap: Mishap = mishaps.NONE
     to_come: int = 0  # the last visits are left for a sample file to bring
     days_ago: int | None = None  # the last visit
 
@@ -31,7 +34,7 @@ STORIES = [
     Story("fast", "stable", 11, "fast", scans=True, days_ago=0),
     Story("stable", "fast", 10, "rnfl", scans=True, days_ago=0),
     Story("slow", "healthy", 12, "pictures", scans=True, pictures=True, days_ago=1),
-    Story("fast", "slow", 14, "operation", scans=True, operation=True),
+    Story("fast", "slow", 14, "operation", scans=True, operation="Trabeculectomy"),
     Story("cataract", "cataract", 10, "cataract", scans=True),
     Story("sudden_drop", "stable", 7, "sudden_drop", days_ago=0),
     Story("hemianopic", "hemianopic", 6, "hemianopic", days_ago=2),
@@ -52,6 +55,18 @@ STORIES = [
     *[Story("slow", None, visits) for visits in (8, 12)],
     *[Story("advanced", "slow", visits, central=visits == 8) for visits in (8, 11)],
     *[Story("stable", "healthy", visits) for visits in (1, 2, 3, 3, 4)],
+    Story("healthy", "healthy", 9, "high_pressure", days_ago=0, mishap=mishaps.HIGH_PRESSURE),
+    Story("healthy", "healthy", 9, "lost_acuity", days_ago=1, mishap=mishaps.LOST_ACUITY),
+    Story("healthy", "healthy", 8, "bitemporal", days_ago=3, mishap=mishaps.BITEMPORAL),
+    Story("healthy", "healthy", 10, "new_scotoma", days_ago=4, mishap=mishaps.NEW_SCOTOMA),
+    Story("healthy", "healthy", 9, "other_eye", days_ago=2, mishap=mishaps.OTHER_EYE),
+    Story("healthy", "healthy", 9, "oct_drop", scans=True, days_ago=1, mishap=mishaps.OCT_DROP),
+    Story("healthy", "healthy", 10, "unread_report", days_ago=5, mishap=mishaps.UNREAD_REPORT),
+    Story("healthy", "healthy", 10, "macular_loss", days_ago=6, mishap=mishaps.MACULAR_LOSS),
+    *[
+        Story("fast", "stable", 12, operation=name)
+        for name in ("Trabeculectomy", "Baerveldt tube", "PreserFlo")
+    ],
 ]
 FAMILY_NAMES = (
     "Abara", "Bergström", "Castillo", "Dubois", "Eriksen", "Farouk", "García", "Haddad", "Ivanov", "Jensen",
@@ -93,6 +108,9 @@ class Player:
     def seed(self, side: Side) -> int:
         return 2 * self.number + SIDES.index(side)
 
+    def mishap(self, side: Side) -> Mishap:
+        return self.story.mishap if side in self.story.mishap.sides else mishaps.NONE
+
     def course(self, side: Side) -> Course:
         sector = "ts" if self.seed(side) % 5 in (1, 4) else "ti"
         slows_on = self.operated_on if side == "OD" else None
@@ -132,11 +150,16 @@ class Player:
 
     def tests(self, side: Side) -> list[Exam]:
         """Every field and scan, those still to come included."""
-        return [
-            *self.fields(side),
-            *(self.fields(side, "10-2") if self.story.central else ()),
-            *(self.scans(side) if self.story.scans else ()),
-        ]
+        mishap, fields = self.mishap(side), self.fields(side)
+        tests: list[Exam] = [*fields[:-1], mishap.field(fields[-1])]
+        if self.story.central:
+            tests += self.fields(side, "10-2")
+        if self.story.scans:
+            *earlier, newest = self.scans(side)
+            tests += [*earlier, mishap.scan(newest)]
+        if mishap.gcipl_loss_um:
+            tests += mishaps.macula_scans(side, self.dates, mishap.gcipl_loss_um, self.seed(side))
+        return tests
 
     def has_come(self, date: dt.date) -> bool:
         return date <= self.dates[-1 - self.story.to_come]

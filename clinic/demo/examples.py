@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from django.http import QueryDict
 from django.urls import reverse
 
 from clinic.analysis import registry
@@ -18,12 +19,14 @@ class Example:
     page: str = "review:overview"
     side: str = "OD"
     anchor: str = ""
+    query: str = ""
+    finding: str = ""  # the code of the one that it promises
 
     @property
     def url(self) -> str:
         """Empty once a visitor has erased or renamed the patient."""
         if not self.story:
-            return reverse(self.page)
+            return reverse(self.page, query=QueryDict(self.query))
         number = [story.example for story in STORIES].index(self.story)
         eye = Eye.objects.filter(patient__identifiers__value=patient_id(number), side=self.side).first()
         if not eye:
@@ -67,12 +70,50 @@ STUDIES = [
         "review:screening_score",
     ),
 ]
+FINDINGS = [
+    Example(title, text, story, finding=code)
+    for title, text, story, code in (
+        (
+            "Very high pressure",
+            "44 mmHg is urgent, however steady the fields.",
+            "high_pressure",
+            "pressure_very_high",
+        ),
+        (
+            "Homonymous loss",
+            "The same side is lost in both eyes: think of the brain.",
+            "hemianopic",
+            "homonymous",
+        ),
+        ("Bitemporal loss", "New loss that points to the chiasm.", "bitemporal", "bitemporal"),
+        ("Sudden drop", "A warning that does not wait for the verdict.", "sudden_drop", "sudden_drop"),
+        ("Fall in acuity", "From 6/6 to 6/60, with an unchanged field.", "lost_acuity", "acuity_fall"),
+        (
+            "Sudden OCT drop",
+            "Loss, or a slipped segmentation? It leads to the B-scan.",
+            "oct_drop",
+            "oct_drop",
+        ),
+        ("New scotoma", "A few deep points that MD hardly shows.", "new_scotoma", "new_scotoma"),
+        (
+            "Macular loss",
+            "The ganglion cell layer thins under a normal field.",
+            "macular_loss",
+            "progressing",
+        ),
+        (
+            "An unread report",
+            "The eye is not clear until someone has read it.",
+            "unread_report",
+            "unread_report",
+        ),
+        ("The wrong eye", "A blind spot on the wrong side keeps a field out.", "other_eye", "other_eye"),
+    )
+]
 PATIENTS = [
     Example("Fast loss", "Fields and OCT agree, and the pressure is above target.", "fast"),
     Example("After an operation", "A new baseline, with the rates before and after.", "operation"),
     Example("Cataract", "Diffuse loss in the fields, with no thinning on OCT.", "cataract"),
-    Example("Sudden drop", "A warning that does not wait for the verdict.", "sudden_drop"),
-    Example("Hemianopia", "Loss that respects the vertical midline.", "hemianopic"),
     Example("One eye, advanced", "24-2 and 10-2 series side by side.", "one_eyed"),
     Example("Noisy tests", "Unreliable fields, left out with their reason.", "noisy"),
     Example("Too few tests", "“Too early to tell” is an answer.", "too_few"),
@@ -86,6 +127,14 @@ PATIENTS = [
 ]
 CLINIC = [
     Example("Worklist", "Who needs a look first.", page="review:worklist"),
+    Example(
+        "Ask a question",
+        "Under 70, faster than −1 dB a year, above target. Sort it, save it, export it.",
+        page="review:worklist",
+        query="view=all&age_under=70&faster_than=-1&pressure=above",
+    ),
+    Example("Audit", "Rates, delays, operations and overruled verdicts.", page="review:cohort_audit"),
+    Example("Research export", "Linked tables of any cohort, without identities.", page="reports:research"),
     Example("Cohort", "Correlation maps, agreement between methods, and PCA.", page="review:cohort"),
     Example("Grading", "Grade blind as clinician and clinician2; settle as clinician3.", page="grading:home"),
     Example(

@@ -14,6 +14,7 @@ from clinic.readers.contents import Identity
 from clinic.records import patients
 from clinic.records.filing import Filing, file_exams
 from clinic.records.models import Eye
+from clinic.review.models import GradedOnly
 from ml.exams import DAYS_A_YEAR, RnflScan
 from ml.models.contract import ANSWERS
 from ml.simulation.rnfl_cohort import SimulatedEye, simulate_eye
@@ -63,7 +64,7 @@ def graders() -> list[User]:
 
 
 def enrol(prefix: str, name: str, births: list[dt.date]) -> dict[tuple[int, str], Eye]:
-    """New patients' eyes, by the patient's number and the side."""
+    """The eyes of new patients who are kept only for grading, by the patient's number and the side."""
     identities = [
         Identity(
             patient_id=f"{prefix}{number + 1:02}",
@@ -75,6 +76,7 @@ def enrol(prefix: str, name: str, births: list[dt.date]) -> dict[tuple[int, str]
         for number, born in enumerate(births)
     ]
     numbers = {person.pk: n for n, person in enumerate(patients.create(identities, simulated=True))}
+    GradedOnly.objects.bulk_create(GradedOnly(patient_id=pk) for pk in numbers)
     eyes = Eye.objects.filter(patient__in=numbers).select_related("patient").order_by("patient", "side")
     return {(numbers[eye.patient_id], eye.side): eye for eye in eyes}
 

@@ -9,7 +9,7 @@ from django.db import transaction
 from django.utils import timezone
 
 from clinic.accounts.models import Clinic, User
-from clinic.demo import graded
+from clinic.demo import graded, mishaps
 from clinic.demo.cast import Player, cast
 from clinic.demo.people import PASSWORD, PEOPLE
 from clinic.readers.contents import Reading
@@ -18,9 +18,11 @@ from clinic.records import originals, patients
 from clinic.records.filing import Filing, file_exams
 from clinic.records.models import Baseline, Eye, Measurement, Patient, Treatment
 from clinic.records.settling import png_of
+from clinic.review.referring import refer
 from clinic.review.signing import sign_off
 from clinic.review.summary import summarise
-from ml.exams import Exam, Side
+from ml.assessment.verdicts import WORSENING
+from ml.exams import Document, Exam, Side
 from ml.simulation import pictures
 from ml.simulation.topcon import simulate_capture
 
@@ -64,9 +66,9 @@ def _history(player: Player, eye: Eye) -> None:
         )
     if operated_on:
         eye.treatments.create(
-            kind=Treatment.Kind.OPERATION, name="Trabeculectomy", date=operated_on, reviewed=True
+            kind=Treatment.Kind.OPERATION, name=player.story.operation, date=operated_on, reviewed=True
         )
-        Baseline.objects.create(eye=eye, date=operated_on, reason="Trabeculectomy")
+        Baseline.objects.create(eye=eye, date=operated_on, reason=player.story.operation)
 
     usual = PRESSURES.get(name, 15)
     levels = [11 if operated_on and date > operated_on else usual for date in dates]
@@ -75,8 +77,13 @@ def _history(player: Player, eye: Eye) -> None:
     values: list[tuple[str, dt.date, float]] = [
         ("pressure", d, round(random.normal(level, 1.4))) for d, level in zip(dates, levels, strict=True)
     ]
+    mishap, acuity = player.mishap(eye.side), 0.3 if name in ("cataract", "advanced") else 0.0
+    if mishap.pressure:
+        values[-1] = ("pressure", dates[-1], mishap.pressure)
+    if mishap.acuity:
+        values += [("acuity", date, acuity) for date in dates[:-1]]
     values += [
-        ("acuity", dates[-1], 0.3 if name in ("cataract", "advanced") else 0.0),
+        ("acuity", dates[-1], mishap.acuity or acuity),
         ("corneal_thickness", dates[0], round(random.normal(540, 25))),
         ("axial_length", dates[0], round(random.normal(23.8, 0.6), 1)),
     ]
@@ -101,6 +108,12 @@ def _imaging(player: Player, eye: Eye) -> list[Filing]:
     return filings + [Filing(eye.pk, replace(scan, age=None)) for scan in capture]
 
 
+def _unread_report(player: Player, eye: Eye) -> Filing:
+    original = originals.keep(mishaps.outside_report(), "simulated-outside-report.pdf")
+    report = Document(eye=eye.side, date=player.dates[-1], title="Outside OCT report", digest=original.sha256)
+    return Filing(eye.pk, report, original=original)
+
+
 def _filings(player: Player, eyes: dict[Side, Eye]) -> list[Filing]:
     """The patient's tests, with a table of them as their original."""
     tests: list[Exam] = [
@@ -120,6 +133,8 @@ def _filings(player: Player, eyes: dict[Side, Eye]) -> list[Filing]:
     filings += [Filing(eyes[test.eye].pk, test) for test in tests if not fits_exam_table(test)]
     if player.story.pictures:
         filings += _imaging(player, eyes["OD"])
+    if player.story.mishap.report:
+        filings.append(_unread_report(player, eyes["OD"]))
     return filings
 
 
@@ -143,11 +158,30 @@ def populate(today: dt.date | None = None) -> None:
     graded.populate()
 
 
+def _review(player: Player, patient: Patient, by: User) -> None:
+    summary = summarise(patient)
+    if not (assessment := summary.assessment):
+        return
+    if assessment.attention == "clear":
+        sign_off(patient, by, seen=summary.token, plan="Continue.")
+    elif player.story.right == "cataract" and assessment.right.state in WORSENING:
+        plan = "The right eye's loss is its cataract's. List for surgery."
+        sign_off(patient, by, seen=summary.token, judged={"OD": "cataract"}, plan=plan)
+    elif player.story.right == "noisy" and assessment.right.state == "too_early":
+        plan = "The right fields are noisy, but the disc is unchanged."
+        sign_off(patient, by, seen=summary.token, judged={"OD": "no_change"}, plan=plan)
+    elif player.story.left == "fast" and (
+        other := User.objects.filter(is_clinician=True).exclude(pk=by.pk).first()
+    ):
+        refer(patient, by, other, "The left eye is worsening on treatment. Is it time to operate?")
+
+
 @transaction.atomic
 def sign_off_earlier_visits() -> None:
-    """Needs the verdicts. Leaves the last month's patients, and any that is not quiet, for the visitor."""
-    recent = timezone.localdate() - dt.timedelta(31)
-    for patient in Patient.objects.exclude(clinician=None).exclude(eyes__exams__date__gt=recent):
-        summary = summarise(patient)
-        if patient.clinician and summary.assessment and summary.assessment.attention == "clear":
-            sign_off(patient, patient.clinician, seen=summary.token, plan="Continue.")
+    """Needs the verdicts. Leaves the last month's patients, and most that are not quiet, for a visitor."""
+    today = timezone.localdate()
+    for player in cast(today):
+        patient = Patient.objects.get(identifiers__value=player.identity.patient_id)
+        shown_off = player.story.example not in ("", "healthy")
+        if patient.clinician and (today - player.dates[-1]).days >= 31 and not shown_off:
+            _review(player, patient, patient.clinician)

@@ -115,6 +115,8 @@ SAMPLES = {
     "damaged.dcm": Sample(
         lambda day: opv.write_opv(*_today(day, "OD"))[:4000], "A file cut short. It is refused."
     ),
-    "health-check.zip": Sample(_health_check, "Topcon exports of 40 people, for the screening list."),
+    "health-check.zip": Sample(
+        _health_check, "Topcon exports of 40 people. As the clinician, send it from the Screening page."
+    ),
     "pressures.csv": Sample(_pressures, "Pressures of SIM0013, for the clinician's “Import clinical data”."),
 }

@@ -21,9 +21,10 @@ def start(request: SignedInRequest) -> HttpResponse:
     if not settings.DEMO:
         raise Http404
     groups = {
-        "The five studies": examples.STUDIES,
+        "Findings": examples.FINDINGS,
         "Patients": examples.PATIENTS,
         "The whole clinic": examples.CLINIC,
+        "The five studies": examples.STUDIES,
     }
     validations = examples.validations()
     working = Job.objects.filter(queue=Job.Queue.TRAINING, status__in=Job.UNFINISHED)

@@ -2,14 +2,18 @@ from functools import partial
 
 import pytest
 from django.core.management import CommandError, call_command
+from django.urls import reverse
+from django.utils.html import escape
 
 from clinic.analysis import progression, registry
 from clinic.analysis.models import ModelValidation
 from clinic.demo import examples, more_graded
+from clinic.demo.cast import STORIES
 from clinic.demo.sample_files import SAMPLES
 from clinic.intake import batches, outcomes
 from clinic.records.models import Eye, Patient
 from ml.training import validation
+from tests import linked
 
 BECOMES = {
     "later-fields.csv": "imported",
@@ -38,7 +42,9 @@ def test_the_real_clinic_has_no_demo(signed_in):
     assert signed_in("admin").post("/demo/graded/").status_code == 404
 
 
-def test_the_demo_shows_what_its_tour_and_samples_promise(db, settings, signed_in, work, monkeypatch):
+def test_the_demo_shows_what_its_tour_and_samples_promise(
+    db, settings, signed_in, work, monkeypatch, tmp_path
+):
     settings.DEMO = True
     call_command("make_demo")
     count = Patient.objects.count()
@@ -55,9 +61,16 @@ def test_the_demo_shows_what_its_tour_and_samples_promise(db, settings, signed_i
 
     client = signed_in("clinician", name="visitor")
     start = client.get("/demo/").text
-    for example in [*examples.STUDIES, *examples.PATIENTS, *examples.CLINIC]:
+    for example in [*examples.FINDINGS, *examples.STUDIES, *examples.PATIENTS, *examples.CLINIC]:
         page = client.get(example.url)
-        assert example.url in start and page.status_code == 200 and "simulated" in page.text.lower(), example
+        assert escape(example.url) in start and page.status_code == 200, example
+        assert "simulated" in page.text.lower() and (not example.query or page.context["lines"]), example
+        if example.finding:
+            assert example.finding in [f.code for f in page.context["summary"].assessment.findings], example
+    audit = client.get(reverse("review:cohort_audit")).context["audit"]
+    assert audit.patients == len(STORIES) and audit.overruled and len(audit.changes["rate"]) >= 3
+    results = linked.analysed(linked.export(tmp_path / "export.zip"), tmp_path)
+    assert len(results) > 200 and linked.differences(results) == []
 
     files = {name: client.get(f"/demo/samples/{name}").getvalue() for name in SAMPLES}
     batch = batches.receive([(name, files[name]) for name in BECOMES], by=None, way="page")
@@ -72,6 +85,7 @@ def test_the_demo_shows_what_its_tour_and_samples_promise(db, settings, signed_i
         client.post("/demo/graded/")
         work("training")
     assert Patient.objects.filter(family_name="Picture set").count() == len(more_graded.GROUPS)
+    assert not Patient.objects.filter(family_name__endswith=" set").exclude(row=None)
     reports = {one.version.model: registry.report_of(one) for one in ModelValidation.objects.all()}
     assert reports.keys() == {item["version"].model for item in examples.validations()}
     assert [name for name, report in reports.items() if report.auc.value < 0.7 or report.cannot_tell] == []
