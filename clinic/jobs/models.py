@@ -49,7 +49,8 @@ class Worker(models.Model):
 
     name = models.CharField(max_length=200, unique=True)
     queues = models.JSONField(default=list)
-    device = models.CharField(max_length=100, blank=True)  # empty until it has loaded a network
+    device = models.CharField(max_length=100, blank=True)  # empty until it has chosen one
+    gpu_fault = models.TextField(blank=True)  # why it does not use the GPU that it has
     seen_at = models.DateTimeField()
 
     def __str__(self) -> str:

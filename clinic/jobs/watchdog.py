@@ -2,7 +2,7 @@
 
 import logging
 import os
-import sys
+import shutil
 import threading
 import time
 from collections.abc import Callable
@@ -16,6 +16,7 @@ from kombu.transport.sqlalchemy import Transport
 
 from clinic.jobs import broker, periodic, queueing, running
 from clinic.jobs.models import Job, Worker
+from ml.models import hardware
 
 log = logging.getLogger(__name__)
 
@@ -23,18 +24,11 @@ SWEEP_S = 1
 BEAT_S = 5
 
 
-def device() -> str:
-    """Where networks run. Torch is asked only if a job has already loaded it."""
-    cuda = getattr(sys.modules.get("torch"), "cuda", None)
-    if not hasattr(cuda, "is_initialized"):
-        return ""
-    return cuda.get_device_name() if cuda and cuda.is_initialized() else "CPU"
-
-
 def beat(queues: list[str]) -> None:
-    Worker.objects.update_or_create(
-        name=running.worker_name(), defaults={"queues": queues, "device": device(), "seen_at": timezone.now()}
-    )
+    state: dict[str, object] = {"queues": queues, "seen_at": timezone.now()}
+    if device := hardware.chosen():
+        state |= {"device": device.name, "gpu_fault": device.fault}
+    Worker.objects.update_or_create(name=running.worker_name(), defaults=state)
 
 
 def stop_overrun() -> None:
@@ -80,11 +74,14 @@ def leave_logging_to_django(**_: object) -> None:
 
 @celeryd_after_setup.connect
 def warm_up(instance: Any, **_: object) -> None:
-    """Ready the broker and import every job, so that today's patient waits for neither."""
+    """Ready the broker, import every job and try the GPU, so that today's patient waits for none of them."""
     broker.prepare()
     today = Job.Queue.TODAY in _queues(instance)
     Transport.polling_interval = 0.05 if today else 0.25  # an attribute of the class, not an option
     queueing.kinds()
+    # Without NVIDIA's driver there is nothing to try, and torch can wait until a network needs it.
+    if Job.Queue.MODELS in _queues(instance) and shutil.which("nvidia-smi"):
+        hardware.choose()
 
 
 @worker_ready.connect

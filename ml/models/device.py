@@ -1,8 +1,7 @@
-"""Running networks: on CUDA when there is one, in full precision, and on the CPU when its memory runs out."""
+"""Running networks: on a GPU that works, in full precision, and on the CPU when its memory runs out."""
 
 import logging
 from collections.abc import Callable
-from functools import cache
 from typing import TypeVar
 from weakref import WeakKeyDictionary
 
@@ -10,6 +9,7 @@ import numpy as np
 import torch
 from torch import nn
 
+from ml.models import hardware
 from ml.models.cards import BadWeights, Tensors, Weights
 from ml.models.contract import Inputs, Options
 
@@ -21,15 +21,8 @@ log = logging.getLogger(__name__)
 _networks: WeakKeyDictionary[Weights, dict[tuple[str, torch.device], nn.Module]] = WeakKeyDictionary()
 
 
-@cache
 def best_device() -> torch.device:
-    if not torch.cuda.is_available():
-        return CPU
-    # TF32 keeps ten bits of mantissa, which would make a score depend on the machine.
-    torch.backends.cuda.matmul.allow_tf32 = False
-    torch.backends.cudnn.allow_tf32 = False
-    torch.backends.cudnn.deterministic = True
-    return torch.device("cuda")
+    return torch.device(hardware.choose().torch_name)
 
 
 def _out_of_memory(error: RuntimeError) -> bool:
