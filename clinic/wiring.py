@@ -29,7 +29,6 @@ from clinic.reports import research_jobs, sending
 from clinic.reports.models import Delivery, ResearchExport
 from clinic.review import cohort_summary, worklist_eyes, worklist_rows
 from clinic.review.models import Referral, SignOff
-from clinic.review.pages import blinded
 from clinic.review.screening import scoring as screening
 from ml.assessment.results import Assessment
 from ml.models.catalogue import MODELS
@@ -137,6 +136,3 @@ WHEN_ACCESS_ENDS: Sequence[Callable[[User, User | None], None]] = (tokens.revoke
 
 # The clinic's settings have changed. Each is given the settings as they were before.
 AFTER_SETTINGS_CHANGE: Sequence[Callable[[Clinic], None]] = (signal_limit.on_settings_change,)
-
-# How a grader is shown each kind of test, without any analysis.
-BLINDED_VIEWS = {"picture": blinded.pictures, "rnfl": blinded.scans, "field": blinded.fields}

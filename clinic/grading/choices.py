@@ -16,8 +16,12 @@ class Choice:
 
     @property
     def value(self) -> str:
-        """What the form sends back."""
-        return ":".join(str(part) for part in vars(self.opinion).values() if part)
+        return value_of(self.opinion)
+
+
+def value_of(opinion: Opinion) -> str:
+    """What the form sends back for an answer."""
+    return ":".join(str(part) for part in vars(opinion).values() if part)
 
 
 def choices_for(question: str, visits: list[dt.date]) -> list[Choice]:

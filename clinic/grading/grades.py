@@ -29,12 +29,21 @@ KINDS: dict[str, tuple[str, ...]] = {
     Question.DIAGNOSIS: ("field", "rnfl", "picture"),
 }
 MIN_VISITS: dict[str, int] = {Question.RNFL: 3, Question.FIELD: 3, Question.DIAGNOSIS: 1}
+NEEDS: dict[str, str] = {
+    Question.RNFL: f"scans from {MIN_VISITS[Question.RNFL]} visits",
+    Question.FIELD: f"fields from {MIN_VISITS[Question.FIELD]} visits",
+    Question.DIAGNOSIS: "a scan or a picture",
+}
 DIAGNOSIS_REACHES_BACK = dt.timedelta(days=366)
 TAKE_BACK_WITHIN = dt.timedelta(minutes=5)
 
 
 class NotGraded(Exception):
     """Nothing was recorded. The message says why."""
+
+
+class AlreadyGraded(NotGraded):
+    """Another answer came first, perhaps the same person's."""
 
 
 @dataclass(frozen=True)
@@ -134,6 +143,12 @@ def may_grade(user: User, eye: Eye, question: str) -> bool:
     )
 
 
+def own_opinion(user: User, eye: Eye, question: str) -> Opinion | None:
+    """What this clinician has answered for the eye, as a grader or as its adjudicator."""
+    mine = Grade.objects.filter(grading__in=current(question).filter(eye=eye), grader=user).first()
+    return Opinion.of(mine) if mine else None
+
+
 def check(opinion: Opinion, question: str, visits: list[dt.date]) -> None:
     if opinion.answer not in answers_to(question):
         raise NotGraded("Choose an answer.")
@@ -162,7 +177,7 @@ def grade(eye: Eye, question: str, grader: User, opinion: Opinion, seen: list[in
     """Record one clinician's answer. `seen` is the exams that were on their screen."""
     grading = _locked(eye, question)
     if not may_grade(grader, eye, question):
-        raise NotGraded("This eye already has your answer, or has all the answers that it needs.")
+        raise AlreadyGraded("This eye already has your answer, or has all the answers that it needs.")
     exams = exams_to_grade(eye, question)
     ids = sorted(exam.pk for exam in exams)
     if not exams or (seen is not None and sorted(seen) != ids):
@@ -189,7 +204,7 @@ def opinions(grading: Grading) -> list[Opinion]:
 def adjudicate(eye: Eye, question: str, judge: User, opinion: Opinion) -> Grade:
     grading = _locked(eye, question)
     if not grading or grading.state != State.DISPUTED:
-        raise NotGraded("This eye has no disagreement to settle.")
+        raise AlreadyGraded("This eye has no disagreement to settle.")
     if grading.grades.filter(grader=judge).exists():
         raise NotGraded("You graded this eye, so a third clinician has to settle it.")
     if opinion not in opinions(grading):
@@ -224,8 +239,8 @@ def take_back(user: User, question: str, grade_id: int) -> Grade:
 
 @transaction.atomic
 def grade_afresh(grading: Grading, user: User) -> None:
-    """Set a settled answer aside, as when the eye has new visits, and put the eye back in the queue."""
-    if Grading.objects.filter(pk=grading.pk, state__in=Grading.SETTLED).update(current=False):
+    """Set a settled answer aside, as when the eye has new visits. With enough of them, it is queued again."""
+    if Grading.objects.filter(pk=grading.pk, current=True, state__in=Grading.SETTLED).update(current=False):
         audit.record(user, "changed", "grading set aside", [grading.eye.patient.key], grading=grading.pk)
 
 

@@ -1,20 +1,20 @@
 """The grading pages. Those that show an eye show no identity, no other grader's answer and no analysis."""
 
-from typing import Any
-
 from django.contrib import messages
 from django.core.paginator import Paginator
 from django.http import Http404, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
-from django.utils.module_loading import import_string
 from django.views.decorators.http import require_http_methods, require_POST, require_safe
 
 from clinic.accounts import audit
 from clinic.accounts.roles import CLINICIAN, SignedInRequest, allow
-from clinic.grading import choices, grades
+from clinic.grading import choices, grades, labels
+from clinic.grading.blinded import blinded
+from clinic.grading.field_check import against_graders
 from clinic.grading.forms import LabelsForm
-from clinic.grading.grades import NotGraded, State
+from clinic.grading.grades import AlreadyGraded, NotGraded, State
 from clinic.grading.models import Grading, Question
+from clinic.readers import limits
 from clinic.readers.contents import Refused
 from clinic.records.access import open_eye
 from clinic.records.models import Exam, Eye
@@ -72,22 +72,40 @@ def next_dispute(request: SignedInRequest, question: str) -> HttpResponse:
 
 
 def _show(
-    request: SignedInRequest, eye: Eye, question: str, exams: list[Exam], **context: Any
+    request: SignedInRequest,
+    eye: Eye,
+    question: str,
+    exams: list[Exam],
+    offered: list[choices.Choice],
+    *,
+    disputes: bool,
 ) -> HttpResponse:
-    visits = {day: number for number, day in enumerate(grades.visits_of(exams), 1)}
-    views = import_string("clinic.wiring.BLINDED_VIEWS")
-    by_kind = {kind: [exam for exam in exams if exam.kind == kind] for kind in views}
-    context |= {
+    user, pressures = request.user, eye.measurements.filter(kind="pressure").order_by("value")
+    context = {
         "question": Question(question),
         "eye": eye,
         "age": eye.patient.age_on(exams[-1].date) or exams[-1].stated_age,
-        "tests": [views[kind](request, eye, some, visits) for kind, some in by_kind.items() if some],
+        "highest_pressure": pressures.last() if question == Question.DIAGNOSIS else None,
+        "tests": blinded(eye, exams),
         "seen": [exam.pk for exam in exams],
-        "last": grades.last_grade(request.user, question),
+        "choices": offered,
+        "adjudicating": disputes,
+        "waiting": grades.disputes_for(user, question).count()
+        if disputes
+        else grades.waiting_for(user, question),
+        "last": grades.last_grade(user, question),
     }
-    if question == Question.DIAGNOSIS:
-        context["highest_pressure"] = eye.measurements.filter(kind="pressure").order_by("value").last()
     return render(request, "grading/eye.html", context)
+
+
+def _pass_over(request: SignedInRequest, eye: Eye, question: str, *, disputes: bool) -> HttpResponse:
+    """Go on from an eye that needs no answer. If it has just this one, the button was pressed twice."""
+    own = grades.own_opinion(request.user, eye, question)
+    if not own or choices.value_of(own) != request.POST.get("answer"):
+        messages.info(
+            request, "Your earlier answer for that eye stands." if own else "That eye needs no answer now."
+        )
+    return _onward(request, question, eye.pk, disputes=disputes)
 
 
 @allow(CLINICIAN)
@@ -96,8 +114,7 @@ def grade(request: SignedInRequest, question: str, pk: int) -> HttpResponse:
     question, eye = _question(question).value, open_eye(request, pk, "grading")
     exams = grades.exams_to_grade(eye, question)
     if not exams or not grades.may_grade(request.user, eye, question):
-        messages.info(request, "That eye does not need your answer.")
-        return redirect("grading:home")
+        return _pass_over(request, eye, question, disputes=False)
     offered = choices.choices_for(question, grades.visits_of(exams))
     if request.method == "POST":
         seen = [
@@ -108,21 +125,20 @@ def grade(request: SignedInRequest, question: str, pk: int) -> HttpResponse:
                 eye, question, request.user, choices.picked(offered, request.POST.get("answer", "")), seen
             )
             return _onward(request, question, pk, disputes=False)
+        except AlreadyGraded:
+            return _pass_over(request, eye, question, disputes=False)
         except NotGraded as why:
             messages.error(request, str(why))
-    return _show(
-        request, eye, question, exams, choices=offered, waiting=grades.waiting_for(request.user, question)
-    )
+    return _show(request, eye, question, exams, offered, disputes=False)
 
 
 @allow(CLINICIAN)
 @require_http_methods(["GET", "HEAD", "POST"])
 def adjudicate(request: SignedInRequest, question: str, pk: int) -> HttpResponse:
     question, eye = _question(question).value, open_eye(request, pk, "adjudication")
-    disputes, exams = grades.disputes_for(request.user, question), grades.exams_to_grade(eye, question)
-    if not exams or not (grading := disputes.filter(eye=eye).first()):
-        messages.info(request, "That eye has no disagreement for you to settle.")
-        return redirect("grading:home")
+    exams = grades.exams_to_grade(eye, question)
+    if not exams or not (grading := grades.disputes_for(request.user, question).filter(eye=eye).first()):
+        return _pass_over(request, eye, question, disputes=True)
     offered = choices.between(grades.opinions(grading), question, grades.visits_of(exams))
     if request.method == "POST":
         try:
@@ -130,9 +146,11 @@ def adjudicate(request: SignedInRequest, question: str, pk: int) -> HttpResponse
                 eye, question, request.user, choices.picked(offered, request.POST.get("answer", ""))
             )
             return _onward(request, question, pk, disputes=True)
+        except AlreadyGraded:
+            return _pass_over(request, eye, question, disputes=True)
         except NotGraded as why:
             messages.error(request, str(why))
-    return _show(request, eye, question, exams, choices=offered, waiting=disputes.count(), adjudicating=True)
+    return _show(request, eye, question, exams, offered, disputes=True)
 
 
 @allow(CLINICIAN)
@@ -152,8 +170,6 @@ def take_back(request: SignedInRequest, question: str, pk: int) -> HttpResponse:
 @allow(CLINICIAN)
 @require_safe
 def settled(request: SignedInRequest, question: str) -> HttpResponse:
-    from clinic.grading.field_check import against_graders
-
     gradings = grades.current(_question(question)).filter(state__in=Grading.SETTLED)
     listed = gradings.select_related("eye__patient").prefetch_related("eye__patient__identifiers")
     page = Paginator(listed.order_by("-updated_at", "pk"), 50).get_page(request.GET.get("page"))
@@ -167,17 +183,23 @@ def settled(request: SignedInRequest, question: str) -> HttpResponse:
 @allow(CLINICIAN)
 @require_POST
 def afresh(request: SignedInRequest, question: str, pk: int) -> HttpResponse:
-    grades.grade_afresh(get_object_or_404(grades.current(_question(question)), pk=pk), request.user)
-    messages.success(request, "The eye is back in the queue, with all its visits.")
+    grading = get_object_or_404(Grading, question=_question(question), pk=pk)
+    grades.grade_afresh(grading, request.user)
+    if grades.current(question).filter(eye=grading.eye_id).exists():
+        messages.info(request, "That eye is already being graded, or has a newer answer.")
+    elif grades.ungraded(question).filter(eye=grading.eye_id).exists():
+        messages.success(request, "The eye is back in the queue, with all its visits.")
+    else:
+        messages.warning(
+            request,
+            f"The answer is set aside. The eye joins the queue only once it has {grades.NEEDS[question]}.",
+        )
     return redirect("grading:settled", question)
 
 
 @allow(CLINICIAN)
 @require_http_methods(["GET", "HEAD", "POST"])
 def import_labels(request: SignedInRequest) -> HttpResponse:
-    from clinic.grading import labels
-    from clinic.readers import limits
-
     form, outcome = LabelsForm(request.POST or None, request.FILES or None), None
     if form.is_valid():
         table, question, order = (form.cleaned_data[name] for name in ("table", "question", "date_order"))

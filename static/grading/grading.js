@@ -5,3 +5,11 @@ document.addEventListener("change", ({ target }) => {
   for (const row of document.querySelectorAll("[data-visit]")) row.classList.toggle("worse", row.dataset.visit >= since);
   document.querySelector("[data-visit].worse")?.scrollIntoView({ block: "nearest" });
 });
+
+// A double press sends a form once: a second "Take back" would find nothing to take back.
+let sent = false;
+document.addEventListener("submit", (event) => {
+  if (sent) event.preventDefault();
+  sent = true;
+  setTimeout(() => (sent = false), 2000);
+});

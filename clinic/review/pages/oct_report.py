@@ -12,11 +12,11 @@ from clinic.analysis.model_reports import ModelReport
 from clinic.analysis.results import Standing
 from clinic.charts.oct_trends import gcipl_figure, trend_figure
 from clinic.charts.plots import Figure
+from clinic.charts.scan_rows import ScanRow, scan_rows
 from clinic.records.access import open_exam, open_eye
 from clinic.records.loading import values_of
 from clinic.records.models import ExamImage, Eye
 from clinic.review.findings import findings_about
-from clinic.review.scan_rows import ScanRow, scan_rows
 from clinic.review.summary import summarise
 from ml.exams import MaculaScan, RnflScan
 from ml.models.rnfl_progression import DEFAULT_DEGREES, HEATMAP_DEGREES, RnflProgression, has_full_profile

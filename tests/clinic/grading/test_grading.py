@@ -142,18 +142,76 @@ def test_the_pages_hide_identity_models_and_other_graders(eye_with, graders, sig
     assert "bertha" not in html
 
 
+def answer(client, eye, value, page="grade"):
+    seen = " ".join(str(exam.pk) for exam in eye.exams.all())
+    return client.post(reverse(f"grading:{page}", args=[RNFL, eye.pk]), {"answer": value, "seen": seen})
+
+
+def said(client):
+    return [str(message) for message in client.get(reverse("grading:home")).context["messages"]]
+
+
+@pytest.mark.parametrize("at_once", [False, True])
+def test_a_second_press_goes_where_the_first_did(eye_with, signed_in, monkeypatch, at_once):
+    eye, following, client = eye_with(), eye_with(), signed_in("clinician")
+    first = answer(client, eye, "stable")
+    if at_once:  # the page's own check ran before the first press was stored
+        answers = iter([True, False])
+        monkeypatch.setattr(grades, "may_grade", lambda *_: next(answers))
+    assert (
+        answer(client, eye, "stable").url == first.url == reverse("grading:grade", args=[RNFL, following.pk])
+    )
+    monkeypatch.undo()
+    assert said(client) == []
+    assert answer(client, eye, "ungradable").url == first.url
+    assert (
+        said(client) == ["Your earlier answer for that eye stands."]
+        and Grade.objects.get().answer == "stable"
+    )
+
+
+def test_a_second_press_does_not_end_an_adjudicators_round(eye_with, graders, signed_in):
+    eyes, client = [eye_with(), eye_with()], signed_in("clinician")
+    for eye in eyes:
+        grades.grade(eye, RNFL, graders[0], STABLE)
+        grades.grade(eye, RNFL, graders[1], Opinion("ungradable"))
+    went = {answer(client, eyes[0], "stable", "adjudicate").url for _ in range(2)}
+    assert went == {reverse("grading:adjudicate", args=[RNFL, eyes[1].pk])} and said(client) == []
+
+
+@pytest.mark.parametrize(("visits", "words"), [(3, "is back in the queue"), (2, "once it has scans from 3")])
+def test_grading_afresh_says_whether_the_eye_is_queued(eye_with, signed_in, visits, words):
+    eye, client = eye_with(patient_id="7"), signed_in("clinician")
+    eye.exams.filter(pk__in=[exam.pk for exam in eye.exams.all()][visits:]).delete()
+    labels.import_labels(b"patient,eye,label\n7,OS,stable\n", RNFL, None, trust_ids=True)
+    address = reverse("grading:afresh", args=[RNFL, eye.gradings.get().pk])
+    for _ in range(2):
+        assert words in client.post(address, follow=True).text
+    assert grades.waiting_for(client.user, RNFL) == (visits == 3)
+
+
+def test_graders_see_the_stored_analysis_of_just_the_tests_being_graded(eye_with, signed_in, work):
+    eye, client = eye_with(), signed_in("clinician")
+    address = reverse("grading:grade", args=["diagnosis", eye.pk])
+    page = client.get(address).text
+    assert "being prepared" in page and "<fieldset disabled" in page and "data-visit=" not in page
+    work("today")
+    [series] = client.get(address).context["tests"].series
+    assert [(visit, row.is_baseline) for visit, row in series.rows] == [(1, True), (2, False)]
+
+
 def test_field_gradings_check_the_verdict(patient_with, graders, signed_in, work):
     days = [dt.date(2012 + year, 1, 5) for year in range(9)]
     for rate, opinion in ((2.5, Opinion("progressing", days[3])), (0.0, STABLE)):
         fields = simulate_fields(Course(rate_db=rate), eye="OS", dates=days, age=60, seed=1)
         eye = patient_with(fields).eyes.get(side="OS")
+        work("today")
         assert (
             "Pattern deviation"
             in signed_in("clinician").get(reverse("grading:grade", args=["field-progression", eye.pk])).text
         )
         for grader in graders[:2]:
             grades.grade(eye, "field-progression", grader, opinion)
-    work("today")
     verdict = against_graders()[0]
     assert (verdict.progressing, verdict.stable, verdict.sensitivity, verdict.specificity) == (1, 1, 1, 1)
     assert (
@@ -206,8 +264,9 @@ def test_a_table_without_labels_is_refused_on_the_page(signed_in):
 
 
 @pytest.mark.browser
-def test_a_clinician_grades_by_keyboard(page_as, eye_with, yearly_dates):
+def test_a_clinician_grades_by_keyboard(page_as, eye_with, yearly_dates, work):
     first, second = eye_with(pixels=True), eye_with(worsening=False)
+    work("today")
     page = page_as("clinician")
     page.goto(reverse("grading:next", args=[RNFL]))
     page.keyboard.press("3")
