@@ -16,6 +16,7 @@ from ml.models.contract import Explanation, Model
 
 @dataclass(frozen=True, kw_only=True)
 class ShownScore(scoring.CaseScore):
+    cannot_rule_out: bool  # it is low, from a model that misses too much
     likelihood_ratio: Estimate | None
     explanation: Explanation | None  # None until its job has run
 
@@ -64,6 +65,7 @@ def report(eye: Eye, name: str, *, explanations: bool = True) -> ModelReport:
     scores = tuple(
         ShownScore(
             **vars(case),
+            cannot_rule_out=showing.cannot_rule_out(case.score.probability),
             likelihood_ratio=showing.likelihood_ratio(case.score.probability),
             explanation=codec.decode(stored[case.digest], Explanation) if case.digest in stored else None,
         )

@@ -4,6 +4,7 @@ import numpy as np
 from PIL import Image
 
 from clinic.charts.markup import png_url
+from clinic.charts.palette import TOKENS, rgb
 from clinic.records.settling import png_of
 
 SIDE = 352
@@ -11,7 +12,7 @@ HEAT_STOPS = (0, 0.2, 0.5, 0.8, 1)
 HEAT = np.array(
     [(90, 20, 130, 0), (90, 20, 130, 0), (200, 40, 110, 150), (255, 130, 20, 200), (255, 245, 130, 225)]
 )
-GREEN, RED = (20, 220, 90), (255, 30, 60)
+RAISES, LOWERS = rgb(TOKENS["photo-raises"]), rgb(TOKENS["photo-lowers"])
 LIME_SHOWN = 8  # segments
 LIME_LEAST = 0.2  # of the strongest one's weight
 
@@ -21,14 +22,14 @@ def _address(rgba: np.ndarray) -> str:
 
 
 def heat(cam: np.ndarray, score: float) -> str:
-    """A Grad-CAM peaks at 1 even in a healthy map, so it is dimmed under a score of a half."""
+    """Grad-CAM's heatmap. It peaks at 1 even in a healthy map, so it is dimmed under a score of a half."""
     cam = cam * min(1, 0.3 + 1.4 * score)
     smooth = np.asarray(Image.fromarray(cam.astype(np.float32)).resize((88, 88), Image.Resampling.BILINEAR))
     return _address(np.stack([np.interp(smooth, HEAT_STOPS, channel) for channel in HEAT.T], axis=2))
 
 
 def lime(segments: np.ndarray, log_odds: np.ndarray) -> str:
-    """Green raises the score and red lowers it. Red is also striped, for colour-blind readers."""
+    """LIME's strongest patches: red raises the score and striped blue lowers it, as in every explanation."""
     segments = np.asarray(Image.fromarray(segments).resize((SIDE, SIDE), Image.Resampling.NEAREST))
     strength = np.abs(log_odds) / max(np.abs(log_odds).max(), 1e-9)
     strength[(strength < LIME_LEAST) | (np.argsort(np.argsort(-strength)) >= LIME_SHOWN)] = 0
@@ -36,4 +37,4 @@ def lime(segments: np.ndarray, log_odds: np.ndarray) -> str:
     edge = np.any([segments != np.roll(segments, step, axis) for step in (-2, 2) for axis in (0, 1)], axis=0)
     stripe = np.add.outer(np.arange(SIDE), np.arange(SIDE)) % 12 < 4
     alpha = np.where(edge, 255, (50 + 90 * strength) * np.where(lowers, 0.5 + stripe, 1)) * (strength > 0)
-    return _address(np.dstack([np.where(lowers[..., None], RED, GREEN), alpha]))
+    return _address(np.dstack([np.where(lowers[..., None], LOWERS, RAISES), alpha]))

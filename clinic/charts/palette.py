@@ -13,7 +13,12 @@ BRAND, SECOND = TOKENS["brand"], TOKENS["second"]
 BAD, WARN, GOOD = TOKENS["bad"], TOKENS["warn"], TOKENS["good"]
 
 
+def rgb(colour: str) -> tuple[int, ...]:
+    """A hex colour's red, green and blue, from 0 to 255."""
+    return tuple(bytes.fromhex(colour.removeprefix("#")))
+
+
 def faded(colour: str, opacity: float) -> str:
     """A hex colour made partly transparent."""
-    red, green, blue = bytes.fromhex(colour.removeprefix("#"))
+    red, green, blue = rgb(colour)
     return f"rgba({red},{green},{blue},{opacity})"

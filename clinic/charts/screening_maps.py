@@ -5,11 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from clinic.charts.disc import point_at, wedge
+from clinic.charts.palette import TOKENS, rgb
 from ml.exams import Side
 from ml.oct.screening import HOURS
 
 FULL_COLOUR = 1.5  # what an hour or a quadrant must add to Y to get the strongest colour
-RAISES, LOWERS = (238, 125, 105), (110, 175, 215)
+RAISES, LOWERS = rgb(TOKENS["raises"]), rgb(TOKENS["lowers"])
 OUTER, INNER = 118, 56
 CELL, MARGIN, CELLS_A_QUADRANT = 24, 20, 25
 

@@ -178,9 +178,13 @@ def _trained_card(
     model: Model, card: cards.Card, found: validation.Validation, simulated: bool
 ) -> cards.Card:
     kind: cards.Evidence = "simulated diagnosis" if model.question == "diagnosis" else "simulated change"
+    negative, positive = map(str.lower, model.classes)
     options = "".join(f' --option "{option}={value}"' for option, value in card.options.items())
     return replace(
         card,
+        task=f"Tells the eyes that graders labelled {positive} from those that they labelled {negative}.",
+        positives="",
+        other_cameras=(),
         training_data=(
             f"{len(found.scores):,} examples from {found.eyes} graded eyes of {found.patient_count} "
             f"{'simulated patients' if simulated else 'patients at one clinic'}. The results are from "

@@ -24,13 +24,7 @@ from ml.verdict.analysis import EyeAnalysis
 
 log = logging.getLogger(__name__)
 
-# The diagnostic models, each with what its scores of 0 and 1 stand for.
-SCALES = {
-    "disc-photo": ("Healthy", "Glaucoma"),
-    "oct-sectors": ("Healthy", "Glaucoma or ocular hypertension"),
-    "oct-maps": ("Healthy", "Glaucoma"),
-    "bmo-disc": ("Suspect", "Early normal-tension glaucoma"),
-}
+DIAGNOSTIC_MODELS = ("disc-photo", "oct-sectors", "oct-maps", "bmo-disc")  # in the page's order
 
 
 @dataclass(frozen=True)
@@ -50,6 +44,7 @@ class ClassifierVote:
     def __init__(self, eye: Eye) -> None:
         self.report = model_reports.report(eye, field_classifiers.FieldClassifiers.name)
         self._auc = {one.method: one for one in self.report.showing.figures if one.measure == "AUC"}
+        self.auc = self._auc.get("This model")
         self.baseline_auc = self._auc.get(field_classifiers.BASELINE)
 
     @cached_property
@@ -60,14 +55,20 @@ class ClassifierVote:
         return [ClassifierAnswer(title, score, self._auc.get(title)) for title, score in scores]
 
     @property
+    def has_own_aucs(self) -> bool:
+        """Whether the card gives each classifier's AUC, and not only that of their mean score."""
+        return any(answer.auc for answer in self.answers)
+
+    @property
     def worsening(self) -> int:
         return sum(answer.worsening for answer in self.answers)
 
 
 def diagnostic_inputs(eye: Eye) -> dict[str, list[Exam]]:
     """The eye's exams, by the name of the diagnostic model that reads them."""
-    found = {name: list(eye.exams.filter(readable_by(get_model(name))).defer("payload")) for name in SCALES}
-    return {name: exams for name, exams in found.items() if exams}
+    exams = eye.exams.defer("payload")
+    found = {name: list(exams.filter(readable_by(get_model(name)))) for name in DIAGNOSTIC_MODELS}
+    return {name: own for name, own in found.items() if own}
 
 
 def _opinion(
@@ -106,8 +107,10 @@ def _of_diagnostic_models(eye: Eye, analysis: EyeAnalysis) -> Iterator[Opinion]:
     for name in diagnostic_inputs(eye):
         report = model_reports.report(eye, name, explanations=False)
         if latest := report.latest:
-            low, high = map(str.lower, SCALES[name])
+            low, high = map(str.lower, report.showing.scale)
             answer = _answer(latest.score, f"{{:.2f}}, from 0 ({low}) to 1 ({high}).")
+            if latest.cannot_rule_out:
+                answer = f"Cannot rule out {high}. {report.showing.misses}"
             url = reverse("review:diagnosis", args=[eye.pk], fragment=name)
             yield _opinion(report, latest.score, f"{latest.date:%b %Y}: {answer}", url)
 

@@ -62,6 +62,20 @@ class Figure:
         return f"{self.value:.3f}{interval}"
 
 
+@dataclass(frozen=True)
+class CameraResult:
+    """How a photograph model did on another clinic's pictures."""
+
+    name: str
+    credit: str
+    found: float  # the share of its glaucoma that scored 0.5 or more
+    auc: float | None = None  # None for a set without healthy eyes
+
+    def __str__(self) -> str:
+        auc = "" if self.auc is None else f", AUC {self.auc:.2f}"
+        return f"{self.found:.0%} in {self.name} ({self.credit}){auc}"
+
+
 @dataclass(frozen=True, kw_only=True)
 class Card:
     name: str  # the model's name in the catalogue
@@ -76,6 +90,8 @@ class Card:
     command: str  # rebuilds the weights
     options: dict[str, str] = field(default_factory=dict)  # what shapes the network: its inputs, its width
     likelihood_ratios: tuple[LikelihoodRatio, ...] = ()  # held out; shown for simulated patients only
+    positives: str = ""  # what a score of 1 stands for, where that is not the model's own `classes`
+    other_cameras: tuple[CameraResult, ...] = ()
     sha256: str = ""  # of the weights file; `save_version` fills it in
 
 
@@ -130,6 +146,9 @@ def card_markdown(card: Card) -> str:
     lines = [f"# {card.title}", "", card.task, "", *(f"- **{name}:** {text}" for name, text in facts.items())]
     lines += ["", "## Held-out results", "", "| Method | Measure | Value (95% interval) |", "|---|---|---|"]
     lines += [f"| {figure.method} | {figure.measure} | {figure} |" for figure in card.results]
+    if card.other_cameras:
+        lines += ["", "## Glaucoma found on other clinics' cameras, at a score of 0.5", ""]
+        lines += [f"- {result}" for result in card.other_cameras]
     return "\n".join([*lines, "", "## Limits", "", *(f"- {limit}" for limit in card.limits), ""])
 
 

@@ -62,6 +62,7 @@ def mirrored(pixels: np.ndarray, exam: Exam) -> np.ndarray:
 
 class DiagnosticModel(Model):
     question = "diagnosis"
+    classes = ("Healthy", "Glaucoma")
     kinds: ClassVar[tuple[str, ...]] = ("picture",)
     needs_pixels: ClassVar[bool] = True
 

@@ -23,6 +23,7 @@ class DiscPhoto(DiagnosticModel):
     name = "disc-photo"
     title = "Disc photograph network"
     shows = ("disc_photo",)
+    bound_to_camera = True
     batch_size = 8
 
     def prepare(self, case: Case, options: Options) -> Inputs:

@@ -1,4 +1,4 @@
-"""Glaucoma from Spectralis rim-width and RNFL sectors: a monotone ridge regression on z-scores."""
+"""Damage in Spectralis rim-width and RNFL sectors: a monotone ridge regression on z-scores."""
 
 from dataclasses import replace
 from itertools import groupby

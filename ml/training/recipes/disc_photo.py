@@ -39,15 +39,14 @@ CARD = Card(
     evidence="real",
     results=(),
     limits=(
-        "It was trained at one clinic, on one camera. No other clinic's healthy eyes were available, so its "
-        "accuracy elsewhere is unknown: validate it on the clinic's own graded eyes.",
+        "It was trained at one clinic, on one camera, and misses much more glaucoma on other cameras: "
+        "validate it on the clinic's own graded eyes.",
         "In that clinic's photographs, glaucoma often comes with peripapillary atrophy and a tilted disc. "
         "Myopia and age can therefore raise the score, as can a large healthy cup.",
         "In that clinic's healthy eyes the disc is often at the edge of the field. The edge is painted "
         "over, but some of that hint may remain, so one figure is measured with the edge made alike in both "
         "classes.",
-        "The score assumes even odds before the photograph. A low one does not rule out glaucoma: on a "
-        "second clinic's camera, many glaucomatous eyes scored under 0.5 (see docs/measurements.md).",
+        "The score assumes even odds before the photograph. A low one does not rule out glaucoma.",
         "The imitated cameras are the same kind of change that training used, and no substitute for a real "
         "one.",
     ),

@@ -111,7 +111,8 @@ def train_on_vote(
             "Six classifiers say whether an eye's point-wise change looks like that of eyes that the six "
             "methods vote progressing. The model's score is the mean of the six; 0.5 or more is a yes."
         ),
-        inputs=f"The change in total deviation at each of the 52 points, by the `{how}` normalisation.",
+        inputs="The change in total deviation at each of the 52 points, scaled as the `normalisation` "
+        "option says.",
         valid_range=f"{MIN_FIELDS} or more reliable 24-2 SITA fields, size III, in one baseline period.",
         training_data=(
             f"{source} {len(voted.targets)} eyes of {len(set(voted.patients))} patients, {positives} of them "

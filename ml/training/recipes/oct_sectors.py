@@ -33,6 +33,7 @@ CARD = Card(
     valid_range="Spectralis only. Ages 20 to 87, up to −6 D and 26 mm.",
     training_data="",
     evidence="real",
+    positives="Glaucoma or ocular hypertension",
     results=(),
     limits=(
         "The positive label is the authors' own and includes ocular hypertension, so a high score is not a "

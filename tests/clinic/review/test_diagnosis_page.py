@@ -1,16 +1,25 @@
 import csv
 import io
 from dataclasses import replace
+from urllib.request import urlopen
 
+import numpy as np
 import pytest
 from django.core.management import call_command
 from django.urls import reverse
 from PIL import Image
 
-from clinic.analysis import model_reports
+from clinic.analysis import evidence, model_reports, registry
+from clinic.analysis.models import ModelValidation
+from clinic.charts import overlays, screening_maps
 from clinic.records.models import Measurement
 from clinic.review.model_opinions import _of_diagnostic_models
 from clinic.review.models import HeatmapRating
+from ml import codec
+from ml.models import cards
+from ml.models.disc_photo import DiscPhoto
+from ml.training.dataset import Row
+from ml.training.validation import validate
 from tests.support import one_line, serious_findings
 
 
@@ -57,7 +66,78 @@ def test_the_score_comes_before_its_explanation(clinician, eye_with, picture, wo
         patch.setattr("clinic.analysis.scoring._queue_explanations", lambda *_: None)
         work()
     text = page(clinician, eye)
-    assert "score, from 0 to 1" in text and "data-refresh" in text and "raises the score" not in text
+    assert 'class="score"' in text and "data-refresh" in text and "raises the score" not in text
+
+
+def validated(version, scores):
+    """Store a validation on twelve real eyes, of which the last six are positive."""
+    rows = [Row(key=n, patient=n, eye=n, target=n >= 6, baselines={}) for n in range(12)]
+    report = validate(rows, np.array(scores), resamples=20)
+    ModelValidation.objects.create(
+        version=registry.stored(version), simulated=False, beats_baseline=True, payload=codec.encode(report)
+    )
+
+
+@pytest.fixture
+def photo_scoring(eye_with, picture, work, monkeypatch):
+    def make(score, **options):
+        monkeypatch.setattr(DiscPhoto, "prepare", lambda *_: (np.zeros(1),))
+        monkeypatch.setattr(DiscPhoto, "probabilities", lambda *_: np.array([score]))
+        monkeypatch.setattr("clinic.analysis.scoring._queue_explanations", lambda *_: None)
+        eye = eye_with(picture("disc_photo"), **options)
+        work()
+        return eye
+
+    return make
+
+
+@pytest.mark.parametrize("simulated", [False, True])
+def test_a_low_photograph_score_gives_no_comfort_on_an_unchecked_camera(clinician, photo_scoring, simulated):
+    low, high = (photo_scoring(score, simulated=simulated) for score in (0.28, 0.5))
+    [opinion] = _of_diagnostic_models(low, None)
+    for text in (page(clinician, low), opinion.text):
+        assert "Cannot rule out" in text and "67% in ACRIMA (Diaz-Pinto" in text and "53% in HRF" in text
+        assert not [words for words in ("0.930", "ealthy", "Likelihood ratio") if words in text]
+    text = page(clinician, high)
+    assert "Cannot rule out" not in text and "score, from 0 to 1" in text and "0.930" not in text
+
+
+@pytest.mark.parametrize(("missed", "trusted"), [(1, True), (2, False)])
+def test_only_a_validation_that_finds_the_glaucoma_ends_that(clinician, photo_scoring, missed, trusted):
+    eye = photo_scoring(0.28)
+    validated(registry.shipped_version("disc-photo"), [0.1] * 6 + [0.4] * missed + [0.9] * (6 - missed))
+    text = page(clinician, eye)
+    assert ("Cannot rule out" in text, "it found 67% of the glaucoma" in text) == (not trusted, not trusted)
+    assert "Results at this clinic" in text and "ACRIMA" not in text and "0.930" not in text
+
+
+def test_predict_says_that_a_low_score_rules_nothing_out(photo_scoring, picture, tmp_path):
+    photo_scoring(0.28)
+    Image.fromarray(picture("disc_photo").pixels).save(file := tmp_path / "a.png", compress_level=1)
+    call_command(
+        "predict", "disc-photo", file, stdout=(out := io.StringIO()), stderr=(notes := io.StringIO())
+    )
+    assert "0.2800,Cannot rule out glaucoma." in out.getvalue() and "60% in GRAPE" in notes.getvalue()
+
+
+def test_the_sector_score_is_named_for_its_training_labels(clinician, eye_with, scan, work):
+    eye = eye_with(scan(-3), simulated=True)
+    work()
+    text = one_line(page(clinician, eye))
+    assert "<span>Glaucoma or ocular hypertension</span>" in text and "resembles glaucoma" not in text
+    assert "probability of glaucoma:" not in text
+    own = replace(cards.shipped("oct-sectors").card, positives="")
+    assert evidence.showing_of(own, None, simulated_patient=False).scale == ("Healthy", "Glaucoma")
+
+
+def test_every_explanation_raises_in_red_and_lowers_in_blue():
+    address = overlays.lime(np.repeat([[0, 1]], 2, axis=0).astype(np.uint8), np.array([1.0, -1.0]))
+    pixels = np.asarray(Image.open(urlopen(address)))
+    raises, lowers = (
+        (pixels[100, 50, :3], screening_maps.RAISES),
+        (pixels[100, 300, :3], screening_maps.LOWERS),
+    )
+    assert [np.argmax(colour) for colour in (*raises, *lowers)] == [0, 0, 2, 2]
 
 
 def test_cannot_tell_gives_its_reason_and_earlier_visits_stay_in_reach(clinician, eye_with, picture, work):

@@ -8,11 +8,18 @@ import pytest
 from django.urls import reverse
 from django.utils.html import strip_tags
 
+from clinic.analysis import model_reports, registry
+from clinic.grading import training
 from clinic.jobs.models import Job
 from clinic.records import revisions
 from clinic.review.models import CohortDot
+from ml import codec
 from ml.exams import Printed
+from ml.models import cards
+from ml.models.field_classifiers import BASELINE, FieldClassifiers
 from ml.simulation.fields import simulate_fields
+from ml.training.dataset import Row
+from ml.training.validation import validate
 from tests.support import one_line, serious_findings
 
 
@@ -55,6 +62,30 @@ def test_the_report_of_a_worsening_eye(eye_with, work, get):
     assert page.count('aria-label="Greyscale, left eye"') == 10
     tests = [reverse("review:field_test", args=[exam.pk]) for exam in eye.exams.all()]
     assert [figure["data"][2]["customdata"] for figure in figures(page)] == [tests, tests]
+
+
+def test_every_sentence_on_the_classifiers_is_the_active_versions(eye_with, work, get):
+    eye, model = eye_with("fast"), FieldClassifiers()
+    work()
+    text = one_line(strip_tags(get("field_report", eye.pk)))
+    assert "model-labelled by the vote" in text and "Held-out AUC" in text and "Likelihood ratio" not in text
+
+    score = model_reports.report(eye, model.name).latest.score.probability
+    rows = [Row(key=n, patient=n, eye=n, target=n >= 6, baselines={BASELINE: n % 8}) for n in range(12)]
+    report, shipped = (
+        validate(rows, np.repeat([score / 100, score], 6), resamples=20),
+        cards.shipped(model.name),
+    )
+    card, data = cards.pack(training._trained_card(model, shipped.card, report, False), shipped.tensors)
+    registry.keep_weights(card, data)
+    version = registry.add_version(card, "trained", None)
+    version.validations.create(simulated=False, beats_baseline=True, payload=codec.encode(report))
+    registry.activate(version, None)
+    work()
+    page = get("field_report", eye.pk)
+    text = one_line(strip_tags(page[page.index("classifiers see worsening") :].partition("</section>")[0]))
+    assert "vote" not in text + card.task and "Held-out AUC" not in text and "Likelihood ratio" in text
+    assert "12 graded eyes" in text and "an AUC of 1.00, and the change in MD alone 0.56" in text
 
 
 def test_a_collapse_is_warned_of_and_never_called_stable(eye_with, work, get):

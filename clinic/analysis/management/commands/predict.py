@@ -9,6 +9,7 @@ from django.core.management.base import BaseCommand, CommandError
 from django.db import connection
 
 from clinic.analysis import evidence, predictions, registry
+from clinic.analysis.evidence import Showing
 from clinic.readers import dates
 from clinic.readers.cells import safe_cell
 from ml.exams import PictureKind
@@ -19,16 +20,21 @@ from ml.models.contract import Score
 SCREENING = "screening"  # a published equation, with no versions
 
 
-def weights_in_use(name: str) -> cards.Weights:
-    """The clinic's active version, or the shipped one where there is no clinic yet."""
+def version_in_use(name: str, simulated: bool) -> tuple[cards.Weights, Showing]:
+    """The active version with its evidence rules: the shipped one where there is no clinic yet."""
     if connection.vendor == "sqlite" and not Path(connection.settings_dict["NAME"]).exists():
-        return cards.shipped(name)
-    return registry.weights_of(registry.active_version(name))
+        weights = cards.shipped(name)
+        return weights, evidence.showing_of(weights.card, None, simulated_patient=simulated)
+    version = registry.active_version(name)
+    return registry.weights_of(version), evidence.showing(version, simulated_patient=simulated)
 
 
-def _row(file: str, score: Score) -> tuple[str, str, str]:
+def _row(file: str, score: Score, showing: Showing) -> tuple[str, str, str]:
     number = "" if score.probability is None else f"{score.probability:.4f}"
-    return file, number, score.reason or " ".join(score.cautions)
+    cautions = list(score.cautions)
+    if showing.cannot_rule_out(score.probability):
+        cautions.insert(0, "Cannot rule out glaucoma.")
+    return file, number, score.reason or " ".join(cautions)
 
 
 class Command(BaseCommand):
@@ -59,8 +65,8 @@ class Command(BaseCommand):
 
             return self.print_table(screening.COLUMNS, screening.predict(files, options["date_order"]))
         try:
-            weights = weights_in_use(model)
-            if simulated or evidence.runs_on_real_patients(weights.card):
+            weights, showing = version_in_use(model, simulated)
+            if showing.runs:
                 reading = {name: options[name] for name in ("shows", "eye", "date_order")}
                 rows = list(predictions.predict(get_model(model), weights, files, **reading))
             else:
@@ -69,9 +75,10 @@ class Command(BaseCommand):
             raise CommandError(error) from error
         if not rows:
             raise CommandError(f"{model} compares files: give the baseline and then at least one follow-up.")
-        if note := evidence.TRAINING_NOTES[weights.card.evidence]:
-            self.stderr.write(note, str)
-        self.print_table(("file", "score", "reason"), (_row(file, score) for file, score in rows))
+        scale = "Scores run from 0 ({}) to 1 ({}).".format(*map(str.lower, showing.scale))
+        notes = scale, evidence.TRAINING_NOTES[weights.card.evidence], showing.misses
+        self.stderr.write(" ".join(filter(None, notes)), str)
+        self.print_table(("file", "score", "reason"), (_row(file, score, showing) for file, score in rows))
 
     def print_table(self, columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
         writer = csv.writer(table := io.StringIO(), lineterminator="\n")

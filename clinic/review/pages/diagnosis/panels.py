@@ -13,7 +13,7 @@ from clinic.analysis import model_reports
 from clinic.analysis.model_reports import ModelReport, ShownScore
 from clinic.charts import overlays
 from clinic.records.models import Exam, Eye
-from clinic.review.model_opinions import SCALES, diagnostic_inputs
+from clinic.review.model_opinions import diagnostic_inputs
 from clinic.review.models import HeatmapRating
 from clinic.review.pages.diagnosis import crops, ratings
 from ml.models.cards import Figure
@@ -173,7 +173,6 @@ class Panel:
 
     def __init__(self, eye: Eye, name: str, exams: list[Exam], wanted: str | None, user: User) -> None:
         self.report = model_reports.report(eye, name)
-        self.scale = SCALES[name]
         self.cases = _cases(self.report, exams)
         in_use = [case for case in self.cases if not case.exams[0].excluded] or self.cases
         named = [case for case in self.cases if any(str(exam.pk) == wanted for exam in case.exams)]
