@@ -5,7 +5,9 @@ OFF_CHART = {"CF": 2.1, "HM": 2.4, "PL": 2.7, "NPL": 3.0}
 BEST, WORST = -0.5, 3.0
 
 
-def text(logmar: float) -> str:
-    """Such as "0.18 logMAR" or "HM"."""
-    words = {value: word for word, value in OFF_CHART.items()}
-    return words.get(logmar) or f"{logmar:z.2f} logMAR".replace("-", "−")
+def text(logmar: float, written: str = "") -> str:
+    """Such as "0.18 logMAR" or "HM", or with the notation that it was written in, "6/9 (0.18 logMAR)"."""
+    if off_chart := next((word for word, value in OFF_CHART.items() if value == logmar), ""):
+        return written or off_chart
+    figure = f"{logmar:z.2f} logMAR".replace("-", "−")
+    return f"{written} ({figure})" if written else figure

@@ -10,7 +10,7 @@ from functools import cache
 
 import numpy as np
 
-from ml.assessment.record import EyeHistory, Measured, PatientRecord
+from ml.assessment.record import MEASURED, EyeHistory, Measured, PatientRecord
 from ml.exams import SECTORS, Document, Field, MaculaScan, Printed, RnflScan
 from ml.fields.grids import GRIDS, blind_spot
 from ml.simulation.fields import COURSES, simulate_fields
@@ -240,9 +240,7 @@ def filed(record):
             **{name: getattr(history, name) for name in ("target_pressure", "diagnosis", "other_disease")}
         )
         eye = rows.get()
-        readings = [("pressure", one) for one in history.pressures] + [
-            ("acuity", a) for a in history.acuities
-        ]
+        readings = [(kind, one) for kind, name in MEASURED.items() for one in getattr(history, name)]
         model = eye.measurements.model
         model.objects.bulk_create(
             model(eye=eye, kind=kind, date=one.date, value=one.value) for kind, one in readings

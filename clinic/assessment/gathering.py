@@ -13,7 +13,7 @@ from clinic.assessment import stored
 from clinic.jobs.models import Job
 from clinic.records.loading import value_of
 from clinic.records.models import Eye, Patient, Source
-from ml.assessment.record import Decision, EyeHistory, Measured, PatientRecord, SignOff, Treatment
+from ml.assessment.record import MEASURED, Decision, EyeHistory, Measured, PatientRecord, SignOff, Treatment
 from ml.exams import ANALYSED_KINDS, Side
 from ml.verdict.analysis import EyeAnalysis
 
@@ -41,19 +41,21 @@ def _transcribed(eye: Eye) -> frozenset[int]:
 def _history(eye: Eye, analysis: EyeAnalysis | None) -> EyeHistory:
     measured = defaultdict(list)
     for measurement in eye.measurements.all():
-        measured[measurement.kind].append(Measured(measurement.date, measurement.value))
+        measured[measurement.kind].append(Measured(measurement.date, measurement.value, measurement.written))
+    readings: dict[str, Any] = {name: tuple(measured[kind]) for kind, name in MEASURED.items()}
     return EyeHistory(
         side=eye.side,
         exams=tuple(map(value_of, eye.exams.all())),
-        pressures=tuple(measured["pressure"]),
-        acuities=tuple(measured["acuity"]),
-        treatments=tuple(Treatment(t.kind, t.name, t.date, t.reviewed) for t in eye.treatments.all()),
+        treatments=tuple(
+            Treatment(t.kind, t.name, t.date, t.reviewed, t.stopped) for t in eye.treatments.all()
+        ),
         baselines=tuple(baseline.date for baseline in eye.baselines.all()),
         target_pressure=eye.target_pressure,
         diagnosis=eye.diagnosis,
         other_disease=eye.other_disease,
         transcribed=_transcribed(eye),
         analysis=analysis,
+        **readings,
     )
 
 

@@ -38,9 +38,10 @@ def version(under: Protocol | None = None) -> str:
 
 
 def assessable() -> QuerySet[Patient]:
-    """The patients who should have an assessment: those with any test, pressure or acuity."""
+    """Those who should have an assessment: patients with any test, pressure, acuity or disc haemorrhage."""
     exams = Exam.objects.filter(eye__patient=OuterRef("pk"))
-    measured = Measurement.objects.filter(eye__patient=OuterRef("pk"), kind__in=("pressure", "acuity"))
+    telling = Q(kind__in=("pressure", "acuity")) | Q(kind="disc_haemorrhage", value__gt=0)
+    measured = Measurement.objects.filter(telling, eye__patient=OuterRef("pk"))
     return Patient.objects.filter(Q(Exists(exams)) | Q(Exists(measured)), merged_into=None)
 
 

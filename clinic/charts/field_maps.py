@@ -15,6 +15,7 @@ from clinic.charts.greyscale import extent_degrees, greyscale_png
 from clinic.charts.markup import element, path, png_url, svg, text
 from clinic.charts.palette import AXIS, BAD, EDGE, INK, MUTED, PAPER
 from clinic.records.tags import number, signed
+from ml.assessment.both_results import CENTRAL_DEGREES
 from ml.exams import Side
 from ml.fields.grids import as_seen
 from ml.fields.method import p_text
@@ -103,6 +104,15 @@ def _whole(db: float) -> str:
 
 def thresholds_svg(xy: np.ndarray, db: np.ndarray, eye: Side, label: str = "Thresholds in dB") -> SafeString:
     return _numbers(xy, ["<0" if value < 0 else _whole(value) for value in db.tolist()], eye, label)
+
+
+def binocular_svg(xy: np.ndarray, db: np.ndarray, missed: np.ndarray) -> SafeString:
+    """Thresholds of both eyes together, whose `xy` is already as the patient sees it. Misses are black."""
+    spots = _spots(xy, "OD")
+    ring = element("circle", r=100 * CENTRAL_DEGREES / extent_degrees(xy), fill="none", stroke=EDGE)
+    seen = [_number_at(spots[i], _whole(db[i])) for i in np.flatnonzero(~missed).tolist()]
+    parts = [ring, *seen, path(_shape_at(spots, missed, "m-8-8h16v16h-16z")), _AXES]
+    return svg(parts, "Integrated binocular field", "-101 -101 202 202", "field-plot", font_size=13, fill=INK)
 
 
 def deviation_svg(xy: np.ndarray, db: np.ndarray, eye: Side, label: str = "Deviation in dB") -> SafeString:

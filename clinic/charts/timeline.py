@@ -14,7 +14,7 @@ from django.utils.text import Truncator
 
 from clinic.accounts.models import Clinic
 from clinic.charts.markup import NOTHING, element, path, svg, text
-from clinic.charts.palette import AXIS, BRAND, GRID, INK, MUTED, PAPER, SECOND, TOKENS, WARN
+from clinic.charts.palette import AXIS, BAD, BRAND, GRID, INK, MUTED, PAPER, SECOND, TOKENS, WARN
 from clinic.records.tags import day, number, signed
 from ml.verdict.results import Rate
 
@@ -52,6 +52,8 @@ EVENTS = {
     "laser": ("✱", AXIS, None),
     "operation": ("✚", AXIS, None),
     "baseline": ("⚑", INK, "6 3"),
+    "haemorrhage": ("●", BAD, "2 3"),
+    "examination": ("○", "none", None),
 }
 CROSS = "m-3-3l6 6m0-6l-6 6"
 

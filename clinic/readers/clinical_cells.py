@@ -4,9 +4,10 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from clinic.readers import acuity, cells
+from clinic.readers import acuity, cells, examination
 from clinic.readers.tables import Row
 from ml.acuity import BEST, WORST
+from ml.examination import CODED
 
 # Wide enough for any eye, narrow enough to catch a wrong unit or a slipped decimal point.
 LIMITS: dict[str, tuple[float, float]] = {
@@ -15,12 +16,14 @@ LIMITS: dict[str, tuple[float, float]] = {
     "refraction": (-40, 30),
     "axial_length": (14, 40),
     "corneal_thickness": (250, 1000),
+    "cup_ratio": (0, 1),
 }
 TARGET_LIMITS = (4, 40)
 LOWEST_SCALE_END_MMHG = 40
+LONGEST_WRITTEN = 40
 ACUITIES = ("acuity", "acuity_logmar", "acuity_decimal")
 DETAILS = ("diagnosis", "other_disease", "target_pressure")
-COLUMNS = tuple(dict.fromkeys((*LIMITS, *ACUITIES, *DETAILS)))
+COLUMNS = tuple(dict.fromkeys((*LIMITS, *CODED, *ACUITIES, *DETAILS)))
 ALIASES = {
     **dict.fromkeys(("iop", "iop_mmhg", "pressure_mmhg", "intraocular_pressure"), "pressure"),
     **dict.fromkeys(("va", "bcva", "visual_acuity"), "acuity"),
@@ -28,6 +31,8 @@ ALIASES = {
     **dict.fromkeys(("se", "spherical_equivalent"), "refraction"),
     **dict.fromkeys(("al", "axial_length_mm"), "axial_length"),
     **dict.fromkeys(("cct", "pachymetry", "central_corneal_thickness"), "corneal_thickness"),
+    **dict.fromkeys(("cdr", "vcdr", "cup_disc_ratio", "cup_to_disc_ratio"), "cup_ratio"),
+    **dict.fromkeys(("disc_hemorrhage", "disk_hemorrhage"), "disc_haemorrhage"),
     **dict.fromkeys(("target", "target_iop"), "target_pressure"),
 }
 
@@ -37,6 +42,7 @@ class Values:
     """What one row states."""
 
     measurements: dict[str, float] = field(default_factory=dict)  # by kind, with acuity as logMAR
+    written: dict[str, str] = field(default_factory=dict)  # see `as_written`
     details: dict[str, str | int] = field(default_factory=dict)  # of `DETAILS`
     unread: list[cells.BadValue] = field(default_factory=list)
 
@@ -67,16 +73,41 @@ def _target(text: str) -> int | None:
     return None if mmhg is None else round(mmhg)
 
 
+def measurement(kind: str, text: str, scale: str = "") -> float | None:
+    """The value to store for what someone wrote. `scale` is that of an acuity given as a bare number."""
+    if kind in CODED:
+        return examination.code(kind, text)
+    if kind == "acuity":
+        return acuity.parse(text, scale)
+    if kind == "pressure":
+        return _pressure(text)
+    value = examination.spherical_equivalent(text) if kind == "refraction" else cells.number(text)
+    return cells.within(value, *LIMITS[kind])
+
+
+def as_written(kind: str, text: str, scale: str = "") -> str:
+    """An acuity or refraction in its writer's own notation, or "" where the stored value says as much."""
+    words = " ".join(cells.visible(text).split())[:LONGEST_WRITTEN]
+    if kind not in ("acuity", "refraction") or "logmar" in words.lower():
+        return ""
+    try:
+        cells.number(words)
+    except cells.BadValue:
+        return words
+    return f"{words} decimal"[:LONGEST_WRITTEN] if scale == "decimal" else ""
+
+
+def _scale(row: Row, column: str) -> str:
+    return next((name for name in ("logmar", "decimal") if name in row.table.heading(column).lower()), "")
+
+
 def _value_in(row: Row, column: str) -> Any:
-    if column in ACUITIES:
-        heading = row.table.heading(column).lower()
-        scale = next((name for name in ("logmar", "decimal") if name in heading), "")
-        return row.value(column, partial(acuity.parse, scale=scale))
-    if column == "pressure":
-        return row.value(column, _pressure)
     if column == "target_pressure":
         return row.value(column, _target)
-    return row.number(column, *LIMITS[column]) if column in LIMITS else text_in(row, column) or None
+    if column in DETAILS:
+        return text_in(row, column) or None
+    kind = "acuity" if column in ACUITIES else column
+    return row.value(column, partial(measurement, kind, scale=_scale(row, column)))
 
 
 def values_in(row: Row) -> Values:
@@ -91,5 +122,7 @@ def values_in(row: Row) -> Values:
         if value is not None and column in DETAILS:
             values.details[column] = value
         elif value is not None:
-            values.measurements["acuity" if column in ACUITIES else column] = value
+            kind = "acuity" if column in ACUITIES else column
+            values.measurements[kind] = value
+            values.written[kind] = as_written(kind, row.text(column), _scale(row, column))
     return values

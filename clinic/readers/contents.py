@@ -73,6 +73,7 @@ class Note:
     row: int
     measurements: dict[str, float]  # by kind: "pressure", "acuity" as logMAR...
     details: dict[str, str | int]  # "diagnosis", "other_disease", "target_pressure"
+    written: dict[str, str] = field(default_factory=dict)  # by kind: "6/9", "plano"
 
 
 @dataclass(frozen=True, slots=True)

@@ -222,7 +222,9 @@ class _Reader:
         for why in values.unread:
             self.unread_notes.append(Problem(f"one value was not read: {why}", row.line, identity.patient_id))
         if values.measurements or values.details:
-            self.notes.append(Note(identity, eye, day, row.line, values.measurements, values.details))
+            self.notes.append(
+                Note(identity, eye, day, row.line, values.measurements, values.details, values.written)
+            )
         return bool(values.measurements or values.details or values.unread)
 
     def _field_of_indices(self, row: Row, visit: dict[str, Any]) -> Field:

@@ -12,25 +12,39 @@ from clinic.records.editing import Conflict, editing
 from clinic.records.models import Eye, Measurement, Patient, Treatment
 from clinic.records.patients import fold
 from clinic.records.tags import number, signed
-from ml import acuity
+from ml import acuity, examination
+
+UNITS = {"pressure": " mmHg", "axial_length": " mm", "corneal_thickness": " µm", "cup_ratio": ""}
 
 
 def shown(measurement: Measurement) -> str:
-    value = measurement.value
-    if measurement.kind == "acuity":
-        return acuity.text(value)
-    if measurement.kind == "refraction":
-        return f"{signed(value, 2)} D"
-    unit = {"pressure": "mmHg", "axial_length": "mm", "corneal_thickness": "µm"}[measurement.kind]
-    return f"{number(value, 2).rstrip('0').rstrip('.')} {unit}"
+    """The value with its unit, after the notation that it was written in."""
+    kind, value, written = measurement.kind, measurement.value, measurement.written
+    if kind in examination.CODED:
+        return examination.word(kind, value)
+    if kind == "acuity":
+        return acuity.text(value, written)
+    if kind == "refraction":
+        return f"{written} ({signed(value, 2)} D)" if written else f"{signed(value, 2)} D"
+    return number(value, 2).rstrip("0").rstrip(".") + UNITS[kind]
 
 
-def add_measurements(eye: Eye, date: dt.date, values: Mapping[str, float], actor: User | None) -> None:
-    """Adds to the day's readings. The same reading twice is stored once."""
+def add_measurements(
+    eye: Eye,
+    date: dt.date,
+    values: Mapping[str, float],
+    actor: User | None,
+    written: Mapping[str, str] | None = None,
+) -> None:
+    """Adds to the day's readings, with any as `written`. The same reading twice is stored once."""
     with editing(eye, actor, "measurements added") as eye:
         for kind, value in values.items():
-            if not eye.measurements.filter(kind=kind, date=date, value=value).exists():
-                eye.measurements.create(kind=kind, date=date, value=value)
+            notation = (written or {}).get(kind, "")
+            same = eye.measurements.filter(kind=kind, date=date, value=value)
+            if not same.exists():
+                eye.measurements.create(kind=kind, date=date, value=value, written=notation)
+            elif notation:
+                same.update(written=notation)
 
 
 def join_treatment(new: Treatment, held: list[Treatment]) -> bool:

@@ -34,6 +34,7 @@ class Entry:
     sides: tuple[str, ...]
     date: dt.date
     values: dict[str, float]
+    written: dict[str, str]
     treatments: list[tuple[str, str]]  # kind and name
     stopped: dt.date | None
     details: dict[str, str | int]
@@ -58,6 +59,7 @@ def _entry(row: Row) -> Entry:
         sides=("OD", "OS") if row.text("eye").lower() in BOTH_EYES else (row.eye(),),
         date=row.date(),
         values=values.measurements,
+        written=values.written,
         treatments=[
             (kind, name.strip())
             for kind in Treatment.Kind.values
@@ -96,7 +98,8 @@ def _add(eye: Eye, entries: list[Entry], new: list[Measurement], outcome: Outcom
             results.append((kind, entry.date, value) not in measured)
             if results[-1]:
                 measured.add((kind, entry.date, value))
-                new.append(Measurement(eye=eye, kind=kind, date=entry.date, value=value, home=home))
+                reading = {"kind": kind, "value": value, "written": entry.written[kind]}
+                new.append(Measurement(eye=eye, date=entry.date, home=home, **reading))
         for kind, name in entry.treatments:
             stopped = entry.stopped if kind == "drops" else None
             treatment = Treatment(eye=eye, kind=kind, name=name, date=entry.date, stopped=stopped, home=home)

@@ -9,11 +9,14 @@ from typing import Any, TypeVar
 import numpy as np
 
 from clinic.records import signal_limit
-from clinic.records.models import Exam, ExamImage, Eye, Treatment
+from clinic.records.models import Exam, ExamImage, Eye, Measurement, Treatment
 from ml import codec, exams
 
 E = TypeVar("E", bound=exams.Exam)
-OPTICS = {"axial_length": "axial_length_mm", "refraction": "refraction_d"}
+OPTICS: dict[str, tuple[str, Any]] = {
+    "axial_length": ("axial_length_mm", max),
+    "refraction": ("refraction_d", min),
+}
 
 
 def value_of(exam: Exam, *, pixels: bool = False) -> exams.Exam:
@@ -51,12 +54,17 @@ def values_of(eye: Eye, kind: type[E], *, pixels: bool = False) -> list[E]:
     values = [value_as(exam, kind, pixels=pixels) for exam in eye.exams.all() if exam.kind == kind.kind]
     if not (values and kind is exams.RnflScan):
         return values
-    # A long or myopic eye makes the norms doubtful, whether the device or the clinic measured it.
-    measured: dict[str, Any] = {OPTICS[m.kind]: m.value for m in eye.measurements.all() if m.kind in OPTICS}
-    return [
-        replace(scan, **{name: size for name, size in measured.items() if getattr(scan, name) is None})
-        for scan in values
-    ]
+    measurements = list(eye.measurements.all())
+    return [_most_myopic(scan, measurements) for scan in values]
+
+
+def _most_myopic(scan: E, measurements: list[Measurement]) -> E:
+    """The scan with the most myopic optics on record. Surgery mends the refraction, but not the retina."""
+    optics: dict[str, Any] = {}
+    for kind, (name, most) in OPTICS.items():
+        sizes = [getattr(scan, name), *(m.value for m in measurements if m.kind == kind)]
+        optics[name] = most((size for size in sizes if size is not None), default=None)
+    return replace(scan, **optics)
 
 
 def _treatment_changes(eye: Eye) -> Iterator[tuple[dt.date, str]]:

@@ -248,15 +248,19 @@ class Correction(models.Model):
 class Measurement(models.Model):
     class Kind(models.TextChoices):
         PRESSURE = "pressure", "Pressure (mmHg)"
-        ACUITY = "acuity", "Acuity (logMAR)"
-        REFRACTION = "refraction", "Refraction (D, spherical equivalent)"
+        ACUITY = "acuity", "Acuity"
+        REFRACTION = "refraction", "Refraction"
         AXIAL_LENGTH = "axial_length", "Axial length (mm)"
         CORNEAL_THICKNESS = "corneal_thickness", "Corneal thickness (µm)"
+        CUP_RATIO = "cup_ratio", "Vertical cup ratio"
+        DISC_HAEMORRHAGE = "disc_haemorrhage", "Disc haemorrhage"
+        LENS_STATUS = "lens_status", "Lens"
 
     eye = models.ForeignKey(Eye, models.CASCADE, related_name="measurements")
     kind = models.CharField(max_length=20, choices=Kind)
     date = models.DateField()
-    value = models.FloatField()
+    value = models.FloatField()  # for a word, its code in `ml.examination`
+    written = models.CharField(max_length=40, blank=True, editable=False)  # such as "6/9" or "plano"
     upload = models.PositiveBigIntegerField(null=True, editable=False, db_index=True)  # of an exam table
     # The eye that its table named, if that is of a merged record.
     home = models.ForeignKey(Eye, models.SET_NULL, null=True, editable=False, related_name="+")

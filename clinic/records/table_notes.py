@@ -24,6 +24,7 @@ def _measurements(eye: Eye, noted: Sequence[Noted], new: list[Measurement]) -> I
             if not (measurement := held.get((kind, note.date, value))):
                 origin = {"upload": upload, "home_id": None if home_id == eye.pk else home_id}
                 measurement = Measurement(eye=eye, kind=kind, date=note.date, value=value, **origin)
+                measurement.written = note.written.get(kind, "")
                 held[kind, note.date, value] = measurement
                 new.append(measurement)
             if measurement.upload not in (None, upload):

@@ -95,6 +95,10 @@ def _next_steps(summary: PatientSummary, assessment: Assessment, clinic: Clinic)
     steps = _decided(summary.sign_off, assessment, clinic) if summary.sign_off else []
     for referral in summary.open_referrals:
         steps.append(("Referred", f"To {referral.to_name} on {day(referral.at, clinic)}, for an opinion."))
+    if (risk := assessment.conversion_risk) and risk.chance is not None:
+        steps.append(("Five-year risk of glaucoma", risk.text))
+    if assessment.driving:
+        steps.append(("Driving", assessment.driving))
     if assessment.discharged:
         steps.append(("Recall", "Discharged."))
     elif recall := assessment.recall:

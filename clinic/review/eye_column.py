@@ -9,6 +9,7 @@ from django.utils import timezone
 from clinic.accounts.models import Clinic
 from clinic.charts import field_maps
 from clinic.charts.outlook import age_span, outlook_svg
+from clinic.records.models import Measurement
 from clinic.review import opinions
 from clinic.review.eye_maps import EyeMaps, Map
 from clinic.review.field_wording import has_typed_values
@@ -16,9 +17,8 @@ from clinic.review.findings import shown_findings
 from clinic.review.opinions import Opinion
 from clinic.review.shown_exams import AnyShown, ShownField
 from clinic.review.summary import EyeSummary, PatientSummary
-from clinic.review.timeline import leading_trend, timelines
+from clinic.review.timeline import EXAMINED, leading_trend, timelines
 from ml.assessment.results import VERDICT_CODES, Assessment, EyeAssessment
-from ml.oct import norms
 from ml.prognosis.results import EyePrognosis, Prognosis
 from ml.verdict.results import SectorRates, Verdict
 
@@ -127,11 +127,14 @@ class EyeColumn:
     @property
     def scan_cautions(self) -> list[str]:
         """Why the RNFL's normal limits may not apply."""
-        if not ((scan := self.summary.scan) and scan.ours):
-            return []
-        latest = {kind: measurement.value for kind, measurement in self.summary.latest.items()}
-        found = norms.cautions(None, latest.get("axial_length"), latest.get("refraction"))
-        return list(dict.fromkeys((*scan.ours.cautions, *found)))
+        scan = self.summary.scan
+        return list(scan.ours.cautions) if scan and scan.ours else []
+
+    @property
+    def examined(self) -> list[tuple[str, Measurement]]:
+        """The newest of what was seen of the disc and the lens, each with its name."""
+        latest = self.summary.latest
+        return [(latest[kind].get_kind_display(), latest[kind]) for kind in EXAMINED if kind in latest]
 
     @property
     def strip(self) -> list[ShownField]:
@@ -164,11 +167,14 @@ def record_context(
     summary: PatientSummary, clinic: Clinic, models: Opinions | None = None
 ) -> dict[str, object]:
     """What `review/record.html` needs, for the overview and for the copy kept at sign-off."""
+    assessment = summary.assessment
+    binocular = assessment.binocular if assessment else None
     return {
+        "binocular_map": binocular and field_maps.binocular_svg(binocular.xy, binocular.db, binocular.missed),
         "patient": summary.patient,
         "summary": summary,
-        "assessment": summary.assessment,
-        "prognosis": _allowed_prognosis(summary.assessment),
+        "assessment": assessment,
+        "prognosis": _allowed_prognosis(assessment),
         "findings": shown_findings(summary),
         "columns": columns_of(summary, clinic, models),
         "clinic": clinic,

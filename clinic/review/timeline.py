@@ -1,15 +1,17 @@
 """What the overview's timeline shows of each eye."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from django.utils.safestring import SafeString
 
 from clinic.accounts.models import Clinic
 from clinic.charts.markup import NOTHING
 from clinic.charts.timeline import PANELS, Event, Panel, PeriodRates, Point, Timeline, timeline_svgs
+from clinic.records import clinical
 from clinic.review.summary import EyeSummary
 
 HEADING_HEIGHT = 42  # of the years and the title above a panel
+EXAMINED = ("cup_ratio", "disc_haemorrhage", "lens_status")
 
 
 def _panels(summary: EyeSummary) -> dict[str, Panel]:
@@ -65,9 +67,25 @@ def _panels(summary: EyeSummary) -> dict[str, Panel]:
     return panels
 
 
+def _examinations(summary: EyeSummary) -> Iterator[Event]:
+    """Each disc haemorrhage, and the cup ratio and the lens whenever they differ from the time before."""
+    before: dict[str, float] = {}
+    for one in (one for one in summary.measurements if one.kind in EXAMINED):
+        if one.kind == "disc_haemorrhage":
+            if one.value:
+                yield Event(one.date, "haemorrhage", "Disc haemorrhage")
+        elif before.get(one.kind) != one.value:
+            words = clinical.shown(one)
+            yield Event(
+                one.date, "examination", f"Cup {words}" if one.kind == "cup_ratio" else words.capitalize()
+            )
+        before[one.kind] = one.value
+
+
 def _timeline(summary: EyeSummary) -> Timeline:
     events = [Event(t.date, t.kind, t.name, t.stopped) for t in summary.treatments]
     events += [Event(baseline.date, "baseline", "New baseline") for baseline in summary.baselines]
+    events += _examinations(summary)
     periods = [
         PeriodRates(period.start, period.end, list(period.rates.values())) for period in summary.periods
     ]

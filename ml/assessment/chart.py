@@ -11,6 +11,7 @@ import numpy as np
 from ml.acuity import OFF_CHART
 from ml.assessment.record import EyeHistory, Measured, SignOff
 from ml.assessment.results import Diagnosis, Finding, Level, NewestMd, Stage
+from ml.examination import OWN_LENS, word
 from ml.exams import Exam, Field
 from ml.fields.doubts import OTHER_EYE, why_withheld
 from ml.fields.indices import FieldResult
@@ -80,7 +81,12 @@ class Chart:
         self.exams = sorted(history.exams, key=lambda exam: (exam.date, exam.time or dt.time.min))
         self.pressures = one_a_day(history.pressures, max)
         self.acuities = one_a_day(history.acuities, min)
-        newest = [items[-1].date for items in (self.exams, self.pressures, self.acuities) if items]
+        self.haemorrhages = sorted(seen for seen in history.haemorrhages if seen.value)
+        newest = [
+            items[-1].date
+            for items in (self.exams, self.pressures, self.acuities, self.haemorrhages)
+            if items
+        ]
         self.as_of = max(newest, default=None)
 
         results = self.analysis.fields.by_key if self.analysis else {}
@@ -135,10 +141,27 @@ class Chart:
         return None
 
     @property
+    def lens(self) -> str:
+        """The newest lens status on record, unless a lens operation has followed it. Otherwise ""."""
+        newest = max(reversed(self.history.lenses), key=lambda seen: seen.date, default=None)
+        if newest is None:
+            return ""
+        status = word("lens_status", newest.value)
+        replaced = any(date >= newest.date for date in self._lens_operations)
+        return "" if replaced and status in OWN_LENS else status
+
+    @property
+    def _lens_operations(self) -> list[dt.date]:
+        return [
+            t.date for t in self.history.treatments if t.kind == "operation" and LENS_REPLACED.search(t.name)
+        ]
+
+    @property
     def own_lens(self) -> bool:
-        operations = (t.name for t in self.history.treatments if t.kind == "operation")
+        if self.lens:
+            return self.lens in OWN_LENS
         noted = _NO_OWN_LENS.search(f"{self.history.diagnosis} {self.history.other_disease}")
-        return not (noted or any(map(LENS_REPLACED.search, operations)))
+        return not (noted or self._lens_operations)
 
     @property
     def stated_diagnosis(self) -> Diagnosis | None:

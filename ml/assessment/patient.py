@@ -7,6 +7,9 @@ from itertools import count
 from ml.assessment import (
     accounting,
     both_eyes,
+    conversion,
+    disc,
+    driving,
     drops,
     folding,
     newest_tests,
@@ -30,7 +33,7 @@ from ml.prognosis.results import Prognosis
 from ml.verdict.analysis import METHOD_VERSION as ANALYSIS_VERSION
 from ml.verdict.analysis import analyse_eye
 
-VERSION = f"1.{ANALYSIS_VERSION}.{PROGNOSIS_VERSION}"  # raise the first part whenever a result would change
+VERSION = f"2.{ANALYSIS_VERSION}.{PROGNOSIS_VERSION}"  # raise the first part whenever a result would change
 
 # Above any sight at stake, which is at most 30 dB.
 UNSEEN_URGENT_RANK, SEEN_URGENT_RANK = 200.0, 100.0
@@ -91,6 +94,7 @@ def _assess_eye(
     found = [
         *pressure.findings(chart, protocol),
         *sight.findings(chart, protocol),
+        *disc.findings(chart),
         *drops.findings(chart),
         *newest_tests.findings(chart),
         *verdicts.findings(chart, judged),
@@ -189,6 +193,7 @@ def assess(record: PatientRecord, protocol: Protocol = USUAL, *, with_prognosis:
     )
     prognosis = _prognosis(record, eyes, found) if with_prognosis else None
     neurological = any(finding.code in both_eyes.NEUROLOGICAL for finding in found)
+    binocular = driving.integrated(charts)
     return Assessment(
         attention=attention_of(found),
         findings=tuple(found),
@@ -203,4 +208,7 @@ def assess(record: PatientRecord, protocol: Protocol = USUAL, *, with_prognosis:
         prognosis=prognosis,
         rank=_rank(charts, found, prognosis),
         as_of=as_of,
+        conversion_risk=conversion.risk(charts, eyes),
+        binocular=binocular,
+        driving=driving.prompt(charts, binocular, found),
     )

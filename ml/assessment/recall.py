@@ -37,6 +37,8 @@ AS_IF_SUSPECT = (
     "oct_rise",
     "acuity_fall",
     "conversion",
+    "disc_haemorrhage",
+    "larger_cup",
     *TO_CONFIRM,
 )
 REASONS: dict[str, str] = {

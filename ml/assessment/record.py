@@ -9,11 +9,22 @@ from ml.exams import Exam, EyeRecord, Field, MaculaScan, RnflScan, Side
 from ml.verdict.analysis import EyeAnalysis
 from ml.verdict.results import State
 
+# The attribute of `EyeHistory` that holds each kind of measurement.
+MEASURED = {
+    "pressure": "pressures",
+    "acuity": "acuities",
+    "corneal_thickness": "corneal_thicknesses",
+    "cup_ratio": "cup_ratios",
+    "disc_haemorrhage": "haemorrhages",
+    "lens_status": "lenses",
+}
+
 
 @dataclass(frozen=True, order=True)
 class Measured:
     date: dt.date
     value: float
+    written: str = field(default="", compare=False)  # its notation, such as "6/9"
 
 
 @dataclass(frozen=True)
@@ -22,6 +33,7 @@ class Treatment:
     name: str
     date: dt.date
     reviewed: bool = False  # an operation for which someone has decided on new baselines
+    stopped: dt.date | None = None  # the last day of drops
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -32,6 +44,10 @@ class EyeHistory:
     exams: tuple[Exam, ...] = ()  # of every kind
     pressures: tuple[Measured, ...] = ()  # mmHg
     acuities: tuple[Measured, ...] = ()  # logMAR
+    corneal_thicknesses: tuple[Measured, ...] = ()  # µm
+    cup_ratios: tuple[Measured, ...] = ()
+    haemorrhages: tuple[Measured, ...] = ()  # codes of `ml.examination`, as are the lenses'
+    lenses: tuple[Measured, ...] = ()  # of one day's, the last counts
     treatments: tuple[Treatment, ...] = ()
     baselines: tuple[dt.date, ...] = ()
     target_pressure: float | None = None

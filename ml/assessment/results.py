@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from ml.assessment.both_results import BinocularField, ConversionRisk
 from ml.assessment.outcomes import CAUSES
 from ml.exams import Side
 from ml.prognosis.results import Prognosis
@@ -156,7 +157,7 @@ class EyeAssessment:
     pressure: Pressure | None
     acuity: Acuity | None
     blind: bool  # it sees no more than hand movements, or almost nothing of its field
-    own_lens: bool  # no lens operation is on record
+    own_lens: bool  # by the lens status on record, or else by the operations
     due: tuple[Due, ...]
     items: tuple[Item, ...]
     stale_on: dt.date | None  # from this day its tests are too old to reassure
@@ -207,6 +208,9 @@ class Assessment:
     prognosis: Prognosis | None  # None only where the caller asked for none
     rank: float  # the worklist's order, highest first
     as_of: dt.date | None  # the date of the newest item
+    conversion_risk: ConversionRisk | None = None  # of an untreated ocular hypertensive
+    binocular: BinocularField | None = None
+    driving: str = ""  # a prompt for a driving test. Its absence never means fit to drive
 
     @property
     def eyes(self) -> tuple[EyeAssessment, EyeAssessment]:

@@ -16,7 +16,11 @@ def newest(chart: Chart) -> Acuity | None:
     if not chart.acuities:
         return None
     reading = chart.acuities[-1]
-    return Acuity(logmar=reading.value, date=reading.date, text=acuity.text(reading.value))
+    return Acuity(logmar=reading.value, date=reading.date, text=acuity.text(reading.value, reading.written))
+
+
+def _words(reading: Measured) -> str:
+    return reading.written or acuity.text(reading.value)
 
 
 def _earlier_best(readings: list[Measured]) -> float | None:
@@ -42,12 +46,13 @@ def _fall(
         best = min(best, readings[-2].value, *lately)
     elif now.value - best + ROUNDING < protocol.acuity_fall:
         return None
+    before = next(reading for reading in reversed(readings) if reading.value == best)
     urgent = urgent and chart.is_recent(now.date) and not may_be_unaided
     return chart.finding(
         "acuity_fall",
         "urgent" if urgent else "review",
-        f"Acuity fell to {acuity.text(now.value)}",
-        f"Acuity fell from {acuity.text(best)} to {acuity.text(now.value)} by {day(now.date)}.",
+        f"Acuity fell to {_words(now)}",
+        f"Acuity fell from {_words(before)} to {_words(now)} by {day(now.date)}.",
         "Examine the eye today to find the cause."
         if urgent
         else "Check it with a pinhole, and examine the lens, the macula and the central field.",

@@ -13,7 +13,7 @@ from ml.oct.sectors import NAMES, scan_means
 from ml.oct.series import ScanSeries, split_series
 from ml.oct.trends import Trend, region_trends, thickness_table
 
-METHOD_VERSION = "1"
+METHOD_VERSION = "2"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,7 +77,9 @@ def summarise_scan(scan: RnflScan, left_out: str = "") -> ScanSummary:
     table, missing = norms.scan_norms(scan)
     area = scan.disc.get("bmo_area_mm2")
     expected = {r: table[r].expected_um(scan.age or 0, area) for r in means if r in table}
-    cautions = (missing,) if missing else norms.cautions(scan.age, scan.axial_length_mm, scan.refraction_d)
+    cautions = (missing,) if missing else norms.cautions(scan.age, None, None)
+    if myopia := norms.high_myopia(scan.axial_length_mm, scan.refraction_d):
+        cautions += (myopia,)
     if table and not scan.device:
         cautions += ("The device is not stated: Spectralis normal values are assumed.",)
     return ScanSummary(

@@ -121,6 +121,18 @@ def cautions(age: float | None, axial_length_mm: float | None, refraction_d: flo
     return tuple(f"May not apply: {reason}." for reason in reasons)
 
 
+def high_myopia(axial_length_mm: float | None, refraction_d: float | None) -> str:
+    """A caution about a highly myopic eye's colours, ours and the device's alike, or ""."""
+    signs = []
+    if axial_length_mm is not None and axial_length_mm >= MAX_AXIAL_LENGTH_MM:
+        signs.append(f"axial length {axial_length_mm:.1f} mm")
+    if refraction_d is not None and refraction_d <= MAX_MYOPIA_D:
+        signs.append(f"refraction {refraction_d:.2f} D".replace("-", "−"))
+    if not signs:
+        return ""
+    return f"High myopia ({', '.join(signs)}): colours can be red without glaucoma. Go by change over time."
+
+
 def scan_norms(scan: RnflScan) -> tuple[dict[str, Norm], str]:
     """The norms that a scan can be held against, or none and why."""
     norms = rnfl_norms(scan.device, scan.circle_mm)

@@ -66,7 +66,7 @@ def test_a_clinician_reviews_and_signs_off(page_as, patient_with, fields, work):
     page.keyboard.press("m")
     dialog.get_by_label("Left eye: Pressure").fill("260")
     page.keyboard.press("Enter")
-    expect(dialog).to_contain_text("Enter a value from 0 to 90.")
+    expect(dialog).to_contain_text("outside the possible range, 0 to 90.")
     assert serious_findings(page) == []
     dialog.get_by_label("Left eye: Pressure").fill("26")
     save("Save")

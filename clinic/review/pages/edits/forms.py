@@ -7,10 +7,11 @@ from django.utils import timezone
 
 from clinic.accounts.forms import Plain
 from clinic.accounts.models import User
-from clinic.readers import acuity, cells, clinical_cells
+from clinic.readers import cells, clinical_cells
 from clinic.records.date_field import DayField
 from clinic.records.models import Eye, Measurement, Patient, Treatment
 from ml.assessment.results import EYE_NAMES
+from ml.examination import CODED
 from ml.exams import ANALYSED_KINDS
 
 TREATMENTS = {
@@ -38,21 +39,21 @@ class Form(Plain, forms.Form):
 
 
 class MeasurementField(forms.CharField):
-    def __init__(self, kind: str, **kwargs: Any) -> None:
+    def __init__(self, kind: str, label: str) -> None:
         self.kind = kind
-        super().__init__(required=False, max_length=20, **kwargs)
+        widget: forms.Widget = forms.TextInput({"aria-label": label, "autocomplete": "off", "size": 8})
+        if kind in CODED:
+            choices = [("", ""), *((word, word.capitalize()) for word in CODED[kind])]
+            widget = forms.Select({"aria-label": label}, choices)
+        super().__init__(required=False, max_length=clinical_cells.LONGEST_WRITTEN, widget=widget)
 
     def clean(self, value: str) -> float | None:
         if (text := super().clean(value)).lower() in cells.MISSING:
             return None
         try:
-            number = acuity.parse(text, "logmar") if self.kind == "acuity" else cells.number(text)
+            return clinical_cells.measurement(self.kind, text, "logmar")
         except cells.BadValue as why:
             raise forms.ValidationError(f"{cells.quoted(text)} {why}.") from None
-        low, high = clinical_cells.LIMITS[self.kind]
-        if number is not None and not low <= number <= high:
-            raise forms.ValidationError(f"Enter a value from {low:g} to {high:g}.")
-        return number
 
 
 def _suggested(**kwargs: Any) -> forms.CharField:
@@ -92,11 +93,13 @@ class MeasurementsForm(Form):
         super().__init__(*args, **kwargs)
         self.not_before(patient.birth_date)
         self.sides = sides
-        self.labels = dict(Measurement.Kind.choices) | {"acuity": "Acuity (6/9, 20/30, CF, or logMAR)"}
+        self.labels = dict(Measurement.Kind.choices) | {
+            "acuity": "Acuity (6/9, 20/30, CF, or logMAR)",
+            "refraction": "Refraction (plano, -2.5, or -2/-1 x 90)",
+        }
         for kind, label in self.labels.items():
             for side in sides:
-                attrs = {"aria-label": f"{EYE_NAMES[side]}: {label}", "autocomplete": "off", "size": 8}
-                self.fields[f"{side}_{kind}"] = MeasurementField(kind, widget=forms.TextInput(attrs))
+                self.fields[f"{side}_{kind}"] = MeasurementField(kind, f"{EYE_NAMES[side]}: {label}")
         self.fields[f"{sides[0]}_pressure"].widget.attrs["autofocus"] = True
 
     @property
@@ -112,6 +115,11 @@ class MeasurementsForm(Form):
     def values(self, side: str) -> dict[str, float]:
         found = {kind: self.cleaned_data.get(f"{side}_{kind}") for kind in self.labels}
         return {kind: value for kind, value in found.items() if value is not None}
+
+    def written(self, side: str) -> dict[str, str]:
+        return {
+            kind: clinical_cells.as_written(kind, self.data[f"{side}_{kind}"]) for kind in self.values(side)
+        }
 
     def clean(self) -> None:
         if not self.errors and not any(map(self.values, self.sides)):

@@ -96,7 +96,7 @@ def measurements(request: SignedInRequest, key: UUID) -> HttpResponse:
     def store(data: dict[str, Any]) -> None:
         for eye in _locked_eyes(patient):
             if values := form.values(eye.side):
-                clinical.add_measurements(eye, data["date"], values, request.user)
+                clinical.add_measurements(eye, data["date"], values, request.user, form.written(eye.side))
 
     return dialog(request, patient, "Add measurements", form, store, template="review/measurements.html")
 
@@ -143,7 +143,10 @@ def remove(request: SignedInRequest, kind: str, pk: int) -> HttpResponse:
     if kind not in REMOVABLE:
         raise Http404
     entry = get_object_or_404(REMOVABLE[kind], pk=pk)
-    name = clinical.shown(entry) if kind == "measurement" else getattr(entry, "name", "") or entry.reason
+    if kind == "measurement":
+        name = f"{entry.get_kind_display()}: {clinical.shown(entry)}"
+    else:
+        name = getattr(entry, "name", "") or entry.reason
     undo: Callable[..., None] = baselines.remove if kind == "baseline" else clinical.remove
     effect = "The two periods become one." if kind == "baseline" else "This is for an entry made in error."
     return dialog(
