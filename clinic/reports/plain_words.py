@@ -43,19 +43,22 @@ def _sentences() -> dict[tuple[str, ...], str]:
         ("pressure_rise",): _("The pressure in this eye has risen."),
         ("pressure_spike",): _("The pressure in this eye was high not long ago."),
         ("hypotony",): _("The pressure in this eye is too low."),
-        ("acuity_fall",): _("This eye sees the letter chart less well than before."),
-        ("sudden_drop", "unexpected_loss", "new_scotoma", "outer_loss"): _(
+        ("recent_hypotony",): _("The pressure in this eye was too low not long ago."),
+        ("acuity_fall", "lower_acuity"): _("This eye sees the letter chart less well than before."),
+        ("sudden_drop", "unexpected_loss", "new_scotoma", "field_fall", "outer_loss"): _(
             "A test of your sight was clearly worse than those before it."
         ),
         ("lower_field",): _("Your newest test of sight was a little worse than those before it."),
         ("conversion",): _("Your tests now show some loss of sight."),
         ("oct_drop",): _("A scan of this eye was clearly worse than those before it."),
+        ("oct_thinner",): _("The newest scan of this eye was worse than earlier ones."),
+        ("no_wide_field",): _("Only the centre of your sight has been tested lately."),
         ("near_fixation", "new_central_loss"): _("There is some loss close to the centre of your sight."),
         ("vertical_midline",): _("Sight is missing on one side, and the cause needs to be found."),
         ("diffuse_loss",): _("Another condition may also affect these tests."),
         ("worsened_before_baseline",): _("More tests will show whether the loss has stopped."),
         ("at_floor",): _("The loss is too advanced for these tests to show further change."),
-        ("other_eye", "supranormal", "doubtful_test", "rim_artefact", "cloverleaf"): _(
+        ("other_eye", "supranormal", "doubtful_test", "tests_disagree", "rim_artefact", "cloverleaf"): _(
             "One test needs to be checked."
         ),
         ("unusable_test",): _("A recent test could not be used."),
@@ -66,6 +69,8 @@ def _sentences() -> dict[tuple[str, ...], str]:
 
 def _told(finding: Finding) -> str:
     """The finding's sentence. One that needs a decision is never passed over for lack of its own."""
+    if finding.code == "unusable_test" and finding.level == "review":
+        return _("A recent test was worse, but it was not reliable and needs to be repeated.")
     if sentence := next((text for codes, text in _sentences().items() if finding.code in codes), ""):
         return sentence
     if finding.level in ("urgent", "review") and finding.code not in SAID_ELSEWHERE:

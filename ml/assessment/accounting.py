@@ -1,14 +1,18 @@
 """Accounts for every exam. One that was neither analysed nor set aside by a person becomes a finding."""
 
-from ml.assessment.chart import Chart, day, key_of
+from ml.assessment.chart import Chart, day, key_of, repeats
+from ml.assessment.newest_tests import unforeseen_points
 from ml.assessment.results import Finding, Item, Level
-from ml.exams import Document, Exam, Field, Picture
+from ml.exams import Document, Exam, Field, MaculaScan, Picture, RnflScan
 from ml.fields import doubts
 from ml.fields.series import kind_of
+from ml.fields.sudden import DROP_DB
+from ml.oct.sectors import scan_means
 from ml.verdict.results import ExamUse
 
 NOUNS = {"field": "field", "rnfl": "RNFL scan", "macula": "macular scan"}
 HIDDEN_LOSS_DB = 3.0
+SCANS_APART_UM = 10.0
 CHECK = "Look at the test, then mark it as checked or leave it out."
 # Each doubt's code, level and title. Any other is `doubtful_test`.
 DOUBTS: dict[str, tuple[str, Level, str]] = {
@@ -21,14 +25,17 @@ MAP_OF = {"rnfl_thickness": "rnfl", "rnfl_deviation": "rnfl", "bmo_overview": "r
 MAP_OF |= {"gcipl_thickness": "macula", "gcipl_deviation": "macula"}
 
 
-def _sort_of(exam: Exam) -> tuple[object, ...]:
-    """What a later test must share to take this one's place."""
-    return exam.kind, isinstance(exam, Field) and exam.pattern == "10-2"
-
-
 def _make_of(exam: Exam) -> object:
     """What a later test must share to be compared with this one."""
-    return kind_of(exam) if isinstance(exam, Field) else (exam.kind, getattr(exam, "device", ""))
+    if isinstance(exam, Field):
+        return kind_of(exam)
+    return exam.kind, getattr(exam, "device", ""), getattr(exam, "circle_mm", None)
+
+
+def _mean_um(exam: Exam) -> float | None:
+    if isinstance(exam, RnflScan):
+        return scan_means(exam)[0].get("g")
+    return exam.gcipl_um.get("g") if isinstance(exam, MaculaScan) else None
 
 
 class _Ledger:
@@ -36,6 +43,7 @@ class _Ledger:
         self.chart = chart
         self.uses = {use.key: use for use in chart.analysis.exams} if chart.analysis else {}
         self.counted = [e for e in chart.exams if e.key in self.uses and self.uses[e.key].use == "counted"]
+        self.tests = {test.key: test for test in chart.fields}
         self.findings: list[Finding] = []
 
     def open(self, exam: Exam, code: str, level: Level, title: str, text: str, action: str) -> Item:
@@ -64,12 +72,16 @@ class _Ledger:
         if not self.chart.is_recent(exam.date):
             return Item(key=key, account="used" if counted else "old", reason=use.reason if use else "")
         if doubted := self._doubted(exam, use):
+            if use and use.use == "unusable" and isinstance(exam, Field) and not doubts.why_withheld(exam):
+                self._unusable(exam, use)  # a doubt must not hide its loss, or put off its repeat
             return doubted
         if use is None:
             return self._unanalysed(exam)
         if counted:
             return self._counted(exam, use)
-        if use.use in ("earlier", "replaced", "repeated"):
+        if use.use == "repeated":
+            return self._repeated(exam, use)
+        if use.use in ("earlier", "replaced"):
             return Item(key=key, account="replaced", reason=use.reason)
         if use.use == "unmeasured":
             text = f"The {NOUNS[exam.kind]} of {day(exam.date)} has nothing that the verdict follows."
@@ -82,7 +94,7 @@ class _Ledger:
         flags = list(exam.flags)
         if use and use.use == "unusable":
             flags.append(doubts.why_withheld(exam))
-        followed = sum(other.date > exam.date and other.kind == exam.kind for other in self.counted)
+        followed = sum(other.date > exam.date and repeats(other, exam) for other in self.counted)
         item = None
         for flag in dict.fromkeys(filter(None, flags)):
             code, level, title = DOUBTS.get(flag, ("doubtful_test", "review", "A doubtful test"))
@@ -103,26 +115,52 @@ class _Ledger:
                 return self.until_signed(exam, "lone_test", "watch", title, text, action)
         return Item(key=key_of(exam), account="used")
 
+    def _repeated(self, exam: Exam, use: ExamUse) -> Item:
+        """A day's other test is set aside, unless it is far worse and not known to be the poorer test."""
+        for used in self.counted:
+            alike = used.date == exam.date and _make_of(used) == _make_of(exam)
+            if alike and (gap := self._unexplained_gap(exam, used)):
+                text = f"Two {NOUNS[exam.kind]}s of {day(exam.date)} differ by {gap}, and the better is used."
+                action = "Look at both, and leave out the one that is wrong."
+                return self.open(exam, "tests_disagree", "review", "Two tests disagree", text, action)
+        return Item(key=key_of(exam), account="replaced", reason=use.reason)
+
+    def _unexplained_gap(self, exam: Exam, used: Exam) -> str:
+        if isinstance(exam, Field):
+            own, other = self.tests[key_of(exam)], self.tests[key_of(used)]
+            gap_db = other.md - own.md if own.md is not None and other.md is not None else 0
+            retested = exam.time and used.time and exam.time < used.time
+            return f"{gap_db:.0f} dB in MD" if gap_db >= DROP_DB and not retested else ""
+        own_um, other_um = _mean_um(exam), _mean_um(used)
+        if own_um is None or other_um is None or getattr(exam, "quality", 0) != getattr(used, "quality", 0):
+            return ""
+        return f"{other_um - own_um:.0f} µm" if other_um - own_um >= SCANS_APART_UM else ""
+
     def _unusable(self, exam: Exam, use: ExamUse) -> Item:
-        since = [other for other in self.counted if other.date >= exam.date]
+        if any(other.date >= exam.date and repeats(other, exam) for other in self.counted):
+            return Item(key=key_of(exam), account="replaced", reason=use.reason)
         text = f"The {NOUNS[exam.kind]} of {day(exam.date)} could not be used: {_lower(use.reason)}"
         if loss := self._hidden_loss(exam):
-            text = f"{text.rstrip('.')}; yet its MD is {loss:.0f} dB below the last usable one."
+            text = f"{text.rstrip('.')}; yet {loss}."
             return self.open(exam, "unusable_test", "review", "Loss in an unusable field", text, "Repeat it.")
-        if any(_sort_of(other) == _sort_of(exam) for other in since):
-            return Item(key=key_of(exam), account="replaced", reason=use.reason)
         title = f"The newest {NOUNS[exam.kind]} could not be used"
         return self.open(exam, "unusable_test", "watch", title, text, "Repeat it, or leave it out.")
 
-    def _hidden_loss(self, exam: Exam) -> float:
-        """How far an unreliable field's MD lies below that of the newest usable one, if that came before."""
-        own = next((test for test in self.chart.fields if test.key == exam.key), None)
-        if own is None or own.md is None:
-            return 0
-        before = next((t for t in reversed(self.chart.usable) if t.central == own.central), None)
-        if before is None or before.md is None or before.field.date >= exam.date:
-            return 0
-        return loss if (loss := before.md - own.md) >= HIDDEN_LOSS_DB else 0
+    def _hidden_loss(self, exam: Exam) -> str:
+        """What an unreliable field has lost against the fields before it, in words; or ""."""
+        if (own := self.tests.get(key_of(exam))) is None:
+            return ""
+        usable = [test for test in self.chart.usable if test.central == own.central]
+        # False presses flatter a field, so without a usable one its own first is a fair mark.
+        first = [
+            test for test in self.chart.fields if test.central == own.central and not test.field.excluded
+        ]
+        mark = usable[-1] if usable else first[0]
+        loss = mark.md - own.md if own.md is not None and mark.md is not None else 0
+        if loss >= HIDDEN_LOSS_DB and mark.field.date < exam.date:
+            return f"its MD is {loss:.0f} dB below that of {day(mark.field.date)}"
+        count = unforeseen_points(self.chart, own)
+        return f"it has deep loss at {count} points where earlier fields saw well" if count else ""
 
     def _unanalysed(self, exam: Exam) -> Item:
         key, date = key_of(exam), day(exam.date)

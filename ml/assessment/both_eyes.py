@@ -6,6 +6,7 @@ import numpy as np
 
 from ml.assessment.chart import Chart, Test
 from ml.assessment.results import Finding, Level
+from ml.assessment.sight import POOR_LOGMAR
 from ml.fields.midline import Step, part_named, steps_in
 
 NEUROLOGICAL = ("homonymous", "bitemporal")
@@ -33,7 +34,7 @@ def _shared_halves(right: Step, left: Step) -> frozenset[str]:
     """Where the two steps bear each other out. The plainer one is, the less is asked of the other."""
     if right.side == left.side == "nasal":
         return frozenset()  # glaucoma's own pattern
-    shared = right.halves & left.halves
+    shared = (right.halves | right.patch_halves) & (left.halves | left.patch_halves)
     shared |= (right.clear_halves & left.leaning_halves) | (left.clear_halves & right.leaning_halves)
     if not shared and right.clear_halves and left.clear_halves:
         return right.clear_halves | left.clear_halves  # glaucoma can hide the other half in each
@@ -108,9 +109,15 @@ def findings(right: Chart, left: Chart) -> list[Finding]:
 
 
 def _deep_loss(chart: Chart) -> np.ndarray | None:
-    """The places of deep loss in the newest wide field, as x + iy in the patient's view."""
+    """The places of deep loss in the newest wide field, as x + iy in the patient's view.
+
+    None where that field does not show what the eye now sees.
+    """
     test = next((t for t in chart.newest_maps if not t.central and not t.result.left_out), None)
     if chart.blind or test is None or test.result.xy is None or (deviation := test.deviation_db) is None:
+        return None
+    overtaken = any(not t.field.excluded and t.field.date > test.field.date for t in chart.fields)
+    if overtaken or (chart.acuities and chart.acuities[-1].value >= POOR_LOGMAR):
         return None
     return test.result.xy[deviation <= DEEP_DB] @ (-1 if chart.side == "OS" else 1, 1j)
 

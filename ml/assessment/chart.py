@@ -48,6 +48,15 @@ class Test:
         return self.field.pattern == "10-2"
 
     @property
+    def typed_in(self) -> bool:
+        """Whether it is known only by its indices."""
+        return not self.field.db.size
+
+    @property
+    def psd(self) -> float | None:
+        return self.field.device.psd if self.typed_in and self.field.device else self.result.psd
+
+    @property
     def md(self) -> float | None:
         """Ours, or the device's for a field that is known only by its indices."""
         if self.field.db.size or not self.field.device or self.field.scale != "humphrey":
@@ -136,7 +145,7 @@ class Chart:
     def newest_md(self, *, wide: bool = False) -> NewestMd | None:
         for test in reversed(self.usable):
             if (md := test.md) is not None and not (wide and test.central):
-                label, typed = kind_of(test.field).label, not test.field.db.size
+                label, typed = kind_of(test.field).label, test.typed_in
                 return NewestMd(db=md, date=test.field.date, series=label, key=test.key, typed_in=typed)
         return None
 
@@ -199,6 +208,14 @@ def key_of(exam: Exam) -> int:
     if exam.key is None:
         raise ValueError("Every exam needs a key: pass the record through ml.assessment.patient.analysed.")
     return exam.key
+
+
+def repeats(later: Exam, exam: Exam) -> bool:
+    """Whether the later test looks again at what this one did. An MD alone repeats no points."""
+    if not (isinstance(later, Field) and isinstance(exam, Field)):
+        return later.kind == exam.kind
+    same_area = (later.pattern == "10-2") == (exam.pattern == "10-2")
+    return same_area and bool(later.db.size or not exam.db.size)
 
 
 def one_a_day(

@@ -1,27 +1,27 @@
-"""The newest field and scan, held against those just before: one bad test barely moves a long, flat trend."""
+"""The newest field's points, held against those just before: one bad test barely moves a long, flat trend."""
 
 from collections.abc import Iterator
 
 import numpy as np
 
-from ml.assessment.chart import Chart, Test, day, key_of
+from ml.assessment.chart import RECENT_DAYS, Chart, Test, day
+from ml.assessment.falls import DIP_DB
 from ml.assessment.results import Finding
 from ml.assessment.verdicts import WORSENING
-from ml.exams import MaculaScan, RnflScan
+from ml.fields.across_kinds import lowest_nearby
 from ml.fields.events import Events
 from ml.fields.grids import blind_spot
 from ml.fields.series import kind_of, positions
 from ml.fields.sudden import LOOK_BACK
-from ml.oct.sectors import scan_means
 
 STEADY_DB = 22.0  # a point that always read so well does not scatter widely
 FALLEN_DB, FALLEN_POINTS = 10.0, 3
-PLUNGED_DB, PLUNGED_POINTS = 18.0, 2
+PLUNGED_DB, PLUNGED_POINTS = 15.0, 2
 NEIGHBOUR_STEPS = 1.5  # takes in the diagonals
-DIP_DB = 2.5  # in mean sensitivity
 UNFOLLOWED_DB, UNFOLLOWED_POINTS = 15.0, 5
+PERIPHERY_LOST_DB = -12.0  # in MD; beyond it, a 10-2 alone is usual care
 WORSE_SHARE = 0.19  # ten of a 24-2's points, where chance gives about three
-SWOLLEN_UM = {"rnfl": 15.0, "macula": 10.0}
+SOUND_DB, UNFORESEEN_DB = -4.0, 12.0  # deviation, and the fall from it, between fields of different kinds
 
 
 def _comparable(chart: Chart, newest: Test) -> np.ndarray:
@@ -45,11 +45,39 @@ def _largest_cluster(xy: np.ndarray, marked: np.ndarray) -> int:
     return int((apart[:, marked] <= NEIGHBOUR_STEPS * steps).sum(axis=1).max())
 
 
+def unforeseen_points(chart: Chart, test: Test) -> int:
+    """How many points of a new scotoma this field has, where the last fields of any kind saw well; or 0."""
+    xy, deviation = test.result.xy, test.deviation_db
+    before = [other for other in chart.usable if other.field.date < test.field.date and not other.typed_in]
+    if xy is None or deviation is None or len(before) < 2:
+        return 0
+    expected = np.full(len(xy), np.nan)
+    for central in (False, True):
+        for other in [other for other in before if other.central == central][-LOOK_BACK:]:
+            if other.result.xy is not None and (known := other.deviation_db) is not None:
+                expected = np.fmin(expected, lowest_nearby(xy, other.result.xy, known))
+    fallen = (expected >= SOUND_DB) & (np.minimum(expected, 0) - deviation >= UNFORESEEN_DB)
+    return int(fallen.sum()) if _largest_cluster(xy, fallen) >= FALLEN_POINTS else 0
+
+
+def _scotoma(chart: Chart, newest: Test, text: str) -> Finding:
+    action = "Look at the disc and retina there, and repeat the field."
+    said = {"tests": (newest.key,), "date": newest.field.date}
+    return chart.finding("new_scotoma", "review", "A new scotoma", text, action, **said)
+
+
 def _new_loss(chart: Chart, newest: Test) -> Finding | None:
     xy, db, earlier = newest.result.xy, newest.result.sensitivity_db, _comparable(chart, newest)
+    date = newest.field.date
     if xy is None or db is None or len(earlier) < 2:
-        return None
-    worst, date = earlier.min(axis=0), newest.field.date
+        if not (count := unforeseen_points(chart, newest)):
+            return None
+        text = (
+            f"The field of {day(date)} ({kind_of(newest.field).label}) is {UNFORESEEN_DB:.0f} dB down or "
+            f"more at {count} points where earlier fields saw well."
+        )
+        return _scotoma(chart, newest, text)
+    worst = earlier.min(axis=0)
     fall = np.where(worst >= STEADY_DB, worst - db, 0)
     said = {"tests": (newest.key,), "date": date}
     for least_db, least_points in ((FALLEN_DB, FALLEN_POINTS), (PLUNGED_DB, PLUNGED_POINTS)):
@@ -58,8 +86,7 @@ def _new_loss(chart: Chart, newest: Test) -> Finding | None:
                 f"On {day(date)}, {np.count_nonzero(fall >= FALLEN_DB)} points that were seen well fell by "
                 f"{FALLEN_DB:.0f} dB or more, the worst by {fall.max():.0f} dB."
             )
-            action = "Look at the disc and retina there, and repeat the field."
-            return chart.finding("new_scotoma", "review", "A new scotoma", text, action, **said)
+            return _scotoma(chart, newest, text)
     dip = float(earlier.clip(0).mean(axis=1).min() - db.clip(0).mean())
     if dip >= DIP_DB and chart.verdict and chart.verdict.state == "no_change":
         text = f"The field of {day(date)} is {dip:.1f} dB below each of the {len(earlier)} before it."
@@ -88,6 +115,17 @@ def _unfollowed_loss(chart: Chart, newest: Test) -> Finding | None:
     return chart.finding("outer_loss", "watch", title, text, action, tests=(newest.key,), date=field.date)
 
 
+def _unwatched_periphery(chart: Chart) -> Finding | None:
+    """A 10-2 has taken the place of a wide field that still had much to lose."""
+    wide = next((test for test in reversed(chart.usable) if not test.central), None)
+    if wide is None or wide.md is None or wide.md < PERIPHERY_LOST_DB or not chart.usable[-1].central:
+        return None
+    if (chart.usable[-1].field.date - wide.field.date).days <= RECENT_DAYS:
+        return None
+    text = f"Only the central 10° has been tested since {day(wide.field.date)}."
+    return chart.finding("no_wide_field", "watch", "No recent wide field", text, "Test a 24-2 as well.")
+
+
 def _worse_points(chart: Chart, events: Events) -> Finding | None:
     """What the change map shows where the verdict has found no loss."""
     if not (events.visits and chart.verdict) or chart.verdict.state in WORSENING:
@@ -114,38 +152,8 @@ def _worse_points(chart: Chart, events: Events) -> Finding | None:
     return None
 
 
-def _mean_um(scan: RnflScan | MaculaScan) -> float | None:
-    if isinstance(scan, RnflScan):
-        return scan_means(scan)[0].get("g")
-    sectors = [um for name, um in scan.gcipl_um.items() if name != "min"]
-    return scan.gcipl_um.get("g", sum(sectors) / len(sectors)) if sectors else None
-
-
-def _swelling(chart: Chart, kind: str) -> Finding | None:
-    """Nerve fibres do not grow back, so a thicker layer is swelling, a membrane or a false measurement."""
-    scans = [
-        exam
-        for exam in chart.exams
-        if isinstance(exam, RnflScan | MaculaScan)
-        and exam.kind == kind
-        and not (exam.excluded or exam.unusable)
-    ]
-    if not scans or not chart.is_recent((newest := scans[-1]).date) or (now := _mean_um(newest)) is None:
-        return None
-    before = [scan for scan in scans if scan.date < newest.date and scan.device == newest.device]
-    thickest = max(filter(None, map(_mean_um, before[-LOOK_BACK:])), default=now)
-    if now - thickest < SWOLLEN_UM[kind]:
-        return None
-    layer = "RNFL" if kind == "rnfl" else "GCIPL"
-    text = f"The average {layer} rose from {thickest:.0f} to {now:.0f} µm on {day(newest.date)}."
-    action = (
-        "Look at the B-scan for swelling, a membrane or a faulty segmentation, and check whose scan it is."
-    )
-    said = {"tests": (key_of(newest),), "date": newest.date, "mark": newest.key}
-    return chart.finding("oct_rise", "review", "Thickening on OCT", text, action, **said)
-
-
 def _candidates(chart: Chart) -> Iterator[Finding | None]:
+    yield _unwatched_periphery(chart)
     for newest in chart.newest_maps:
         if not newest.result.left_out and chart.is_recent(newest.field.date):
             yield _new_loss(chart, newest)
@@ -153,7 +161,6 @@ def _candidates(chart: Chart) -> Iterator[Finding | None]:
     yield from (
         _worse_points(chart, events) for events in (chart.analysis.change_maps if chart.analysis else ())
     )
-    yield from (_swelling(chart, kind) for kind in SWOLLEN_UM)
 
 
 def findings(chart: Chart) -> list[Finding]:

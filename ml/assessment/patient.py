@@ -11,6 +11,7 @@ from ml.assessment import (
     disc,
     driving,
     drops,
+    falls,
     folding,
     newest_tests,
     pressure,
@@ -43,7 +44,7 @@ LENS_SHARE = 0.1  # of the sight at stake, where an operation can give it back
 NO_OUTLOOK = {
     **dict.fromkeys((*both_eyes.NEUROLOGICAL, "vertical_midline"), "The loss may be neurological."),
     **dict.fromkeys(
-        ("sudden_drop", "unexpected_loss", "new_scotoma", "oct_drop", "acuity_fall"),
+        (*recall.TO_CONFIRM, "new_central_loss", "oct_rise", "acuity_fall"),
         "A recent loss is not yet explained.",
     ),
     **dict.fromkeys(
@@ -51,7 +52,7 @@ NO_OUTLOOK = {
         "The pressure is not controlled.",
     ),
     **dict.fromkeys(
-        ("other_eye", "supranormal", "doubtful_test", "unusable_test", "unread_report", "not_analysed"),
+        (*recall.TO_REPEAT, "doubtful_test", "unread_report", "not_analysed"),
         "A recent test is in doubt, or has not been read.",
     ),
 }
@@ -97,12 +98,15 @@ def _assess_eye(
         *disc.findings(chart),
         *drops.findings(chart),
         *newest_tests.findings(chart),
+        *falls.findings(chart),
         *verdicts.findings(chart, judged),
         *unsettled,
     ]
     own = found + [finding for finding in shared if chart.side in finding.sides]
     newest_test = chart.verdict.newest if chart.verdict else None
-    stale_on = recall.stale_on(newest_test, chart, protocol)
+    # Scans alone do not keep an old field fresh, unless the eye can no longer do one.
+    last_field = chart.usable[-1].field.date if chart.usable and not chart.blind else None
+    stale_on = recall.stale_on(last_field or newest_test, chart, protocol)
     eye = EyeAssessment(
         side=chart.side,
         attention=attention_of(own),
@@ -117,6 +121,7 @@ def _assess_eye(
         series=chart.analysis.series_in_use if chart.analysis else "",
         newest_field=chart.usable[-1].key if chart.usable else None,
         newest_test=newest_test,
+        last_field=last_field,
         pressure=pressure.newest(chart, protocol),
         acuity=sight.newest(chart),
         blind=chart.blind,
@@ -130,8 +135,11 @@ def _assess_eye(
 
 
 def _no_outlook(found: Sequence[Finding], eyes: Sequence[EyeAssessment]) -> str:
+    progressing = [(eye.side,) for eye in eyes if eye.state == "progressing"]
     for finding in found:
-        if finding.code in NO_OUTLOOK and (finding.level != "note" and finding.level != "watch"):
+        if finding.code == "new_central_loss" and finding.sides in progressing:
+            continue  # the eye's own rate allows for it
+        if finding.code in NO_OUTLOOK and finding.level in ("urgent", "review"):
             return NO_OUTLOOK[finding.code]
     if any(finding.code == "unusable_test" for finding in found):
         return NO_OUTLOOK["unusable_test"]

@@ -10,6 +10,7 @@ OUTDATED_DAYS = 550  # before the eye's newest item; such a reading says nothing
 RETEST_MMHG = 2  # two tonometries of one eye differ by this much
 FAR_ABOVE_MMHG = 5
 NORMAL_MMHG = 21
+SEVERE_LOSS_MMHG = 18  # too high for an eye with severe loss, though normal
 RISE_ENDS_ABOVE_MMHG = 15  # a rise that ends lower is a recovery from hypotony
 SPIKE_DAYS = 120
 COLLAPSED_MMHG = 2
@@ -80,7 +81,7 @@ def _above_limit(chart: Chart, protocol: Protocol) -> Finding | None:
     review = "Check adherence, and review the treatment." if target else "Set a target, and review treatment."
     title = f"Pressure {name}"
     if not over[-1]:
-        if sum(over) < 3:
+        if sum(over) < 2:
             return None
         text = f"{_stated(chart)}, but {often}."
         return _finding(chart, code, "watch", f"Pressure often {name}", text, "Confirm that it stays down.")
@@ -94,10 +95,12 @@ def _above_limit(chart: Chart, protocol: Protocol) -> Finding | None:
 
 
 def _steep_rise(chart: Chart, protocol: Protocol) -> Finding | None:
-    *earlier, now = chart.pressures[-4:]
+    *earlier, now = chart.pressures
     if not earlier or now.value <= RISE_ENDS_ABOVE_MMHG:
         return None
-    usual = median(reading.value for reading in earlier)
+    # Measuring a risen pressure again and again must not make it the usual one.
+    settled = [reading for reading in earlier if (now.date - reading.date).days > SPIKE_DAYS] or earlier
+    usual = min(median(reading.value for reading in readings[-3:]) for readings in (earlier, settled))
     if now.value - usual < protocol.steep_rise:
         return None
     text = f"Pressure rose from about {usual:.0f} to {now.value:g} mmHg on {day(now.date)}."
@@ -117,11 +120,17 @@ def _hypotony(chart: Chart, protocol: Protocol) -> Finding | None:
 def _unsettled(chart: Chart, protocol: Protocol) -> Finding | None:
     """Why a newest reading within its limit still does not reassure."""
     now = chart.pressures[-1]
-    lately = (reading for reading in chart.pressures if (now.date - reading.date).days <= SPIKE_DAYS)
+    lately = [reading for reading in chart.pressures if (now.date - reading.date).days <= SPIKE_DAYS]
     if (peak := max(lately, key=lambda reading: reading.value)).value >= protocol.urgent_repeated_pressure:
         text = f"{_stated(chart)}, after {peak.value:g} on {day(peak.date)}."
         return _finding(chart, "pressure_spike", "watch", "Recent spike", text, "Confirm that it stays down.")
-    if not chart.history.target_pressure and now.value > NORMAL_MMHG and chart.diagnosis == "glaucoma":
+    if (trough := min(lately, key=lambda reading: reading.value)).value <= protocol.hypotony < now.value:
+        text = f"{_stated(chart)}, after {trough.value:g} on {day(trough.date)}."
+        return _finding(
+            chart, "recent_hypotony", "watch", "Recent hypotony", text, "Confirm that it stays up."
+        )
+    safe_mmhg = SEVERE_LOSS_MMHG if chart.stage == "severe" else NORMAL_MMHG
+    if not chart.history.target_pressure and now.value > safe_mmhg and chart.diagnosis == "glaucoma":
         text = f"{_stated(chart)}, and no target is set."
         return _finding(chart, "no_target", "watch", "No target pressure", text, "Set a target.")
     if _outdated(chart):

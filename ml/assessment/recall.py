@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from ml.assessment.both_eyes import NEUROLOGICAL
-from ml.assessment.chart import Chart
+from ml.assessment.chart import Chart, repeats
 from ml.assessment.protocol import GROUPS, Protocol
 from ml.assessment.results import EYE_NAMES, Due, EyeAssessment, Finding, Recall
 from ml.exams import DAYS_A_YEAR, years_between
@@ -17,6 +17,7 @@ FRESH_DAYS, GRACE_DAYS = (
     90,
 )  # tests reassure for the longer of the first and their interval plus the second
 GIVEN_UP_DAYS = 365  # overdue, by the patient's newest item
+ASKED_AGAIN_MONTHS = 6
 SAME_VISIT_DAYS = 45
 HIGH_PRESSURE_DAYS = 7
 TEST_NAMES = {"field": "Field", "oct": "OCT", "pressure": "Pressure"}
@@ -27,9 +28,10 @@ OFF_TARGET = (
     "pressure_rise",
     "pressure_spike",
     "hypotony",
+    "recent_hypotony",
 )
-TO_CONFIRM = ("sudden_drop", "unexpected_loss", "new_scotoma", "oct_drop")
-TO_REPEAT = ("unusable_test", "other_eye", "supranormal", "rim_artefact", "cloverleaf")
+TO_CONFIRM = ("sudden_drop", "unexpected_loss", "new_scotoma", "field_fall", "oct_drop", "oct_thinner")
+TO_REPEAT = ("unusable_test", "tests_disagree", "other_eye", "supranormal", "rim_artefact", "cloverleaf")
 AS_IF_SUSPECT = (
     "worsened_before_baseline",
     "new_central_loss",
@@ -69,7 +71,7 @@ def _routine(chart: Chart, state: State | None, found: Sequence[Finding], protoc
     group = _group(chart)
     name = GROUPS[group]
     if not chart.stated_diagnosis:
-        name = f"By the field alone, {name.lower()}"
+        name = f"By the field alone, {name.lower()}" if chart.usable else "No diagnosis or field"
     waits = [(getattr(protocol.recall[group], state), f"{name}: {REASONS[state]}.")]
     if chart.diagnosis == "glaucoma" and chart.exams and chart.as_of:
         new = years_between(chart.exams[0].date, chart.as_of) < NEW_GLAUCOMA_YEARS
@@ -101,16 +103,17 @@ def _off_target(chart: Chart, state: State | None, found: Sequence[Finding], pro
 
 def _repeats(chart: Chart, found: Sequence[Finding], protocol: Protocol) -> list[Due]:
     """For a test that shows a sudden loss or could not be trusted, and that no later one has followed."""
-    newest = {exam.kind: exam.date for exam in chart.exams}
-    kinds = {exam.key: exam.kind for exam in chart.exams}
-    due = []
+    exams, due = {exam.key: exam for exam in chart.exams}, []
     for finding in found:
-        if finding.code in TO_CONFIRM + TO_REPEAT and finding.date == newest[kind := kinds[finding.tests[0]]]:
+        if finding.code not in TO_CONFIRM + TO_REPEAT:
+            continue
+        exam = exams[finding.tests[0]]
+        if not any(other.date > exam.date and repeats(other, exam) for other in chart.exams):
             months, why = protocol.repeat_months, "To repeat a doubtful test."
             if finding.code in TO_CONFIRM:
                 months, why = protocol.confirm_months, "To confirm the loss."
-            date = months_after(newest[kind], months)
-            due.append(Due(test="field" if kind == "field" else "oct", date=date, why=why))
+            date = months_after(exam.date, months)
+            due.append(Due(test="field" if exam.kind == "field" else "oct", date=date, why=why))
     return due
 
 
@@ -159,12 +162,21 @@ def _listed(eyes: Sequence[EyeAssessment], date: dt.date) -> tuple[str, ...]:
     by = date + dt.timedelta(SAME_VISIT_DAYS)
     names = []
     for test, name in TEST_NAMES.items():
-        sides = [eye.side for eye in eyes if any(due.test == test and due.date <= by for due in eye.due)]
+        able = [eye for eye in eyes if not (eye.blind and test == "field")]
+        sides = [eye.side for eye in able if any(due.test == test and due.date <= by for due in eye.due)]
         if test == "pressure":
             names.append(name)  # every visit has it
         elif sides:
             names.append(f"{name}, {'both eyes' if len(sides) == 2 else EYE_NAMES[sides[0]].lower()}")
     return tuple(names)
+
+
+def _put_off(due: Due, as_of: dt.date) -> Due:
+    """A test that the clinic has let lapse is asked for again, without making the patient overdue."""
+    if (as_of - due.date).days <= GIVEN_UP_DAYS:
+        return due
+    why = f"{TEST_NAMES[due.test]} due since {due.date:%b %Y}."
+    return replace(due, date=months_after(as_of, ASKED_AGAIN_MONTHS), why=why)
 
 
 def suggested(
@@ -174,12 +186,7 @@ def suggested(
     if as_of is None:
         return None
     due = [(one, eye) for eye in eyes for one in eye.due]
-    # An eye or a test that the clinic has given up must not keep the patient overdue for ever.
-    live = [
-        (one, eye)
-        for one, eye in due
-        if (as_of - one.date).days <= GIVEN_UP_DAYS and not (eye.blind and one.test == "field")
-    ]
+    live = [(_put_off(one, as_of), eye) for one, eye in due if not (eye.blind and one.test == "field")]
     first, eye = min(live or due, key=lambda pair: pair[0].date)
     alike = {other.side for one, other in due if (one.date, one.why) == (first.date, first.why)}
     date, why = first.date, first.why if len(alike) == 2 else f"{EYE_NAMES[eye.side]}. {first.why}"

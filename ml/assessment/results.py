@@ -35,6 +35,11 @@ REVIEW_LABELS: dict[str, str] = {
 EYE_NAMES: dict[str, str] = {"OD": "Right eye", "OS": "Left eye"}
 # These findings only repeat the verdict's reason, so a page that shows the verdict can pass over them.
 VERDICT_CODES = ("progressing", "possibly_worsening", "too_early", "at_floor", "no_tests")
+# Beside one of these, the trend of the fields says nothing of how the eye is now.
+BEYOND_THE_TREND = (
+    *("homonymous", "bitemporal", "sudden_drop", "unexpected_loss", "new_scotoma", "field_fall"),
+    *("acuity_fall", "blind", "unusable_test", "tests_disagree", "stale"),
+)
 IDENTITIES_JOINED_BY = "; "
 OVERDUE_DAYS = 60  # a visit so long overdue ends an eye's being clear
 
@@ -153,6 +158,7 @@ class EyeAssessment:
     wide_md: NewestMd | None  # the same, passing over 10-2 fields
     series: str  # the label of the field series now in use
     newest_field: int | None  # the key of the newest usable field
+    last_field: dt.date | None  # its day, unless the eye is blind
     newest_test: dt.date | None  # of any field or scan that was analysed
     pressure: Pressure | None
     acuity: Acuity | None
@@ -222,6 +228,11 @@ class Assessment:
     def findings_of(self, side: str) -> tuple[Finding, ...]:
         """Those of one eye, with those of both."""
         return tuple(finding for finding in self.findings if side in finding.sides)
+
+    @property
+    def beyond_the_trend(self) -> set[Side]:
+        """The eyes for which the trend's chances, and what it rules out, must not be quoted."""
+        return {side for found in self.findings if found.code in BEYOND_THE_TREND for side in found.sides}
 
     @property
     def label(self) -> str:

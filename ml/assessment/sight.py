@@ -9,6 +9,7 @@ from ml.assessment.results import Acuity, Finding
 LOOK_BACK_DAYS = 1100
 NEW_WITHIN_DAYS = 180
 REDUCED_LOGMAR, POOR_LOGMAR = 0.5, 1.0  # about 6/18 and 6/60
+SLOW_FALL = 1.5  # times the limit of a fall, however long it took
 ROUNDING = 0.005
 
 
@@ -75,10 +76,18 @@ def findings(chart: Chart, protocol: Protocol) -> list[Finding]:
     if chart.blind:
         by_acuity = now and now.logmar >= acuity.OFF_CHART["HM"]
         text = f"Acuity is {now.text}." if now and by_acuity else "Almost nothing of the field is seen."
-        action = "Keep the eye comfortable, protect the other, and offer low-vision support."
+        action = "Protect the other eye and, if the loss is lasting, offer low-vision support."
         found.append(chart.finding("blind", "watch", "Little or no sight", text, action))
     elif now and not found and now.logmar >= (POOR_LOGMAR if chart.history.other_disease else REDUCED_LOGMAR):
         text = f"Acuity was {now.text} on {day(now.date)}, which can hide or mimic loss in the field."
         action = "Make sure that the cause is known and recorded."
         found.append(chart.finding("poor_acuity", "watch", "Poor acuity", text, action, mark=now.logmar))
+    elif now and not found and not chart.history.other_disease and len(chart.acuities) > 2:
+        best = sorted(reading.value for reading in chart.acuities)[1]
+        if now.logmar - best + ROUNDING >= SLOW_FALL * protocol.acuity_fall:
+            text = f"Acuity was {now.text} on {day(now.date)}, and {acuity.text(best)} in earlier years."
+            action = "Make sure that the cause is known and recorded."
+            found.append(
+                chart.finding("lower_acuity", "watch", "Acuity has slipped", text, action, mark=best)
+            )
     return found

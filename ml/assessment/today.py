@@ -25,10 +25,11 @@ def attention_on(
 
 def stale(eye: EyeAssessment, today: dt.date) -> list[Finding]:
     """A finding if the eye's tests are too old to say anything of that day."""
-    if eye.newest_test is None or eye.stale_on is None or today < eye.stale_on:
+    noun, date = ("field", eye.last_field) if eye.last_field else ("test", eye.newest_test)
+    if date is None or eye.stale_on is None or today < eye.stale_on:
         return []
-    text = f"The last test that could be used was on {day(eye.newest_test)}."
-    return [_watch("stale", (eye.side,), "No recent test", text, "Test again.")]
+    text = f"The last {noun} that could be used was on {day(date)}."
+    return [_watch("stale", (eye.side,), f"No recent {noun}", text, "Test again.")]
 
 
 def waiting_file() -> Finding:

@@ -41,7 +41,7 @@ def deviation_db(series: Series) -> np.ndarray:
     return np.maximum(series.sensitivity_db, 0) - normal_db(series)
 
 
-def _lowest_nearby(xy: np.ndarray, known_xy: np.ndarray, known_db: np.ndarray) -> np.ndarray:
+def lowest_nearby(xy: np.ndarray, known_xy: np.ndarray, known_db: np.ndarray) -> np.ndarray:
     """At each point its own known value, or the lowest around it in its hemifield; NaN out of reach."""
     if len(known_xy) < 2:
         return np.full(len(xy), np.nan)
@@ -64,5 +64,5 @@ def least_expected_db(xy: np.ndarray, stimulus: str, earlier: Sequence[tuple[Ser
         level = np.minimum(recent.mean(axis=0), recent[-1])
         if series.kind.stimulus == "V" and stimulus != "V":
             level = np.minimum(level, SIZE_V_DEPTH * level)
-        expected = np.fmin(expected, _lowest_nearby(xy, series.xy, level))
+        expected = np.fmin(expected, lowest_nearby(xy, series.xy, level))
     return expected

@@ -24,7 +24,7 @@ from ml.prognosis.results import (
 )
 from ml.verdict.results import Rate, State, Verdict
 
-VERSION = "2"  # raise it whenever a prognosis would change, as it does with new weights
+VERSION = "3"  # raise it whenever a prognosis would change, as it does with new weights
 STALE_YEARS = 3
 WIDEST_FAN_DB = 20
 WIDEST_DOUBT = 0.25  # of a lifetime's chance, between usual care's pace fading soon and never
@@ -96,6 +96,14 @@ def _why_withheld(facts: EyeFacts, history: History | None, newest: dt.date, oth
     return "no_age" if history.age is None else ""
 
 
+def _worsens_beyond_md(facts: EyeFacts, own: Courses | None) -> bool:
+    """Whether a progressing eye's loss is local or on OCT, so that MD gives it no rate of its own."""
+    state = facts.state or (facts.verdict.state if facts.verdict else None)
+    return state == "progressing" and bool(
+        own and own.own_rate and own.own_rate.db >= courses.SLOWEST_RATE_DB
+    )
+
+
 def _course(age: float, years: np.ndarray, paths: np.ndarray) -> Course:
     return Course(ages=age + years, md_db=paths[0], low_db=paths[1], high_db=paths[2])
 
@@ -143,7 +151,7 @@ def _outlook(eyes: list[Courses], years_left: float) -> Outlook:
 def _eye_prognosis(eye: _Eye, life_expectancy: float, other_disease: bool) -> EyePrognosis:
     history, own = eye.history, eye.courses
     unsaid = EyePrognosis(side=eye.side, outlook=Outlook(withheld=eye.withheld))
-    if eye.withheld not in ("", "already_severe") or other_disease or not (history and own):
+    if eye.withheld not in ("", "already_severe", "beyond_md") or other_disease or not (history and own):
         return unsaid
     if history.age is None or len(history.days) < 2:
         return unsaid
@@ -217,7 +225,10 @@ def prognose(right: EyeFacts, left: EyeFacts, sex: str = "", neurological: bool 
     sides: tuple[Side, Side] = ("OD", "OS")
     for side, facts, history, fellow in zip(sides, (right, left), histories, histories[::-1], strict=True):
         own = Courses(forecast(history, fellow), _own_rate(facts, history)) if history else None
-        eyes.append(_Eye(side, facts, history, own, _why_withheld(facts, history, newest, other_disease)))
+        withheld = _why_withheld(facts, history, newest, other_disease)
+        if not withheld and _worsens_beyond_md(facts, own):
+            withheld = "beyond_md"
+        eyes.append(_Eye(side, facts, history, own, withheld))
 
     no_outlook = _why_not_both([eye.withheld for eye in eyes])
     seeing = [eye.courses for eye in eyes if eye.courses and not eye.withheld]

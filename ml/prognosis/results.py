@@ -22,6 +22,7 @@ Withheld = Literal[
     "already_severe",
     "stale",
     "other_disease",
+    "beyond_md",
     "fellow_unknown",
 ]
 WHY_WITHHELD: dict[str, str] = {
@@ -33,6 +34,7 @@ WHY_WITHHELD: dict[str, str] = {
     "already_severe": "Loss is already severe.",
     "stale": "The last field is too old.",
     "other_disease": "Something other than glaucoma may change the fields.",
+    "beyond_md": "The eye is worsening in a way that MD does not show, so a chance from MD would mislead.",
     "fellow_unknown": "It needs an outlook for each eye that sees.",
 }
 
@@ -99,7 +101,7 @@ class Outlook:
 class EyePrognosis:
     side: Side
     outlook: Outlook
-    # The rest is absent where the outlook is withheld, unless that is because loss is already severe.
+    # The rest is absent where the outlook is withheld, unless loss is already severe or is beyond MD.
     since: dt.date | None = None  # the day of the newest field
     past_ages: np.ndarray | None = None  # of the fields that were read
     past_md_db: np.ndarray | None = None

@@ -14,7 +14,8 @@ WIDEST_FACTOR = 1.8  # so that no noise can hide a vast one
 USUAL_CIRCLE_MM, ALIKE_CIRCLES_MM = 3.5, 0.2
 
 
-def _same_setup(one: LayerScan, other: LayerScan) -> bool:
+def same_setup(one: LayerScan, other: LayerScan) -> bool:
+    """Whether two scans are of one device and circle."""
     return one.device.casefold() == other.device.casefold() and one.circle_mm == other.circle_mm
 
 
@@ -27,7 +28,7 @@ def _alike(one: LayerScan, other: LayerScan) -> bool:
 def references(scan: LayerScan, before: Sequence[LayerScan]) -> list[LayerScan]:
     """The last scans that can predict this one: its own device's, or else any other's."""
     alike = [other for other in before if _alike(scan, other)]
-    return ([other for other in alike if _same_setup(scan, other)] or alike)[-LOOK_BACK:]
+    return ([other for other in alike if same_setup(scan, other)] or alike)[-LOOK_BACK:]
 
 
 def _noise_factor(layer: Layer, region: str, scan: LayerScan, history: Sequence[LayerScan]) -> float:
@@ -38,7 +39,7 @@ def _noise_factor(layer: Layer, region: str, scan: LayerScan, history: Sequence[
     steps = [
         abs(um - before.means_um[name])
         for before, after in pairwise(history)
-        if after is not scan and _same_setup(before, after)
+        if after is not scan and same_setup(before, after)
         for name, um in after.means_um.items()
         if name in before.means_um and (name == "g" if region == "g" else name not in ("g", region))
     ]
@@ -54,7 +55,7 @@ def _fall(
 
     The fall must hold against the last scan and the median of three, so one thick reading cannot cause it.
     """
-    least_factor = 1 if _same_setup(scan, earlier[-1]) else layer.other_device_scatter
+    least_factor = 1 if same_setup(scan, earlier[-1]) else layer.other_device_scatter
     years = years_between(earlier[-1].exam.date, scan.exam.date)
     falls = []
     for region, um in scan.means_um.items():
@@ -78,12 +79,12 @@ def thickness_drop(thickness: Thickness) -> Drop | None:
             continue
         (region, was), date = fall, scan.exam.date
         since = [
-            s.means_um[region] for s in history[position:] if region in s.means_um and _same_setup(s, scan)
+            s.means_um[region] for s in history[position:] if region in s.means_um and same_setup(s, scan)
         ]
         if was - since[-1] < (was - since[0]) / 2:
             continue
         where = f"average {layer.title}" if region == "g" else f"{layer.region_names[region]} {layer.title}"
-        other_device = not _same_setup(scan, earlier[-1])
+        other_device = not same_setup(scan, earlier[-1])
         text = f"The {where} fell from {was:.0f} to {since[0]:.0f} µm on {date:%d %b %Y}"
         return Drop(
             measure=layer.measure,

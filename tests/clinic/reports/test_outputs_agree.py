@@ -38,6 +38,8 @@ def check_words(text, assessment):
     if assessment.recall:
         expected += [day(assessment.recall.date), *assessment.recall.tests]
     assert [words for words in expected if letters_only(words) not in letters_only(text)] == []
+    quotable = 2 - len(assessment.beyond_the_trend)
+    assert letters_only(text).count("ChancethatMD") <= quotable
     if not any(eye.attention == "clear" for eye in assessment.eyes):
         assert text.count("No change") <= text.count("but see the findings")
 

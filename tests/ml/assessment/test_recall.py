@@ -58,7 +58,7 @@ def test_the_visit_names_its_tests_and_its_reason():
 def test_an_eye_that_is_no_longer_tested_does_not_keep_the_patient_overdue():
     old = fields(dates=[date - dt.timedelta(3000) for date in DATES])
     found = assessed(replace(hazards.quiet_record(), right=EyeHistory(side="OD", exams=old)))
-    assert not found.recall.overdue and "Field, both eyes" in found.recall.tests
+    assert not found.recall.overdue and "Field, right eye" in found.recall.tests
     assert codes(found, "OD") == ["stale"]
 
 
