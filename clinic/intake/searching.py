@@ -30,11 +30,11 @@ def _unread() -> Q:
 
 
 def _unplaced() -> Q:
-    return _unread() | Q(state__in=[State.REFUSED, State.LOOSE])
+    return _unread() | Q(state__in=[State.REFUSED, State.LOOSE, State.UNPACKED])
 
 
 def files_to_search() -> set[Original]:
-    """Those that have not gone in, and those with skipped rows or a sheet that was not read."""
+    """Those that have not gone in, archives that were kept, and those with skipped rows or sheets."""
     uploads = Upload.objects.filter(_unplaced() | Q(faults__gt=0))
     return set(Original.objects.filter(uploads__in=uploads))
 

@@ -2,7 +2,10 @@
 
 from uuid import UUID
 
+from django.core.exceptions import ObjectDoesNotExist
+from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404
+from django.utils.deprecation import MiddlewareMixin
 
 from clinic.accounts import audit
 from clinic.accounts.roles import SignedInRequest
@@ -28,3 +31,13 @@ def open_exam(
     exam = get_object_or_404(Exam.objects.select_related("eye__patient"), pk=pk, **filters)
     audit.record(request.user, action, what, [exam.eye.patient.key], exam=pk)
     return exam
+
+
+class ErasedMeanwhile(MiddlewareMixin):
+    """A page whose patient is erased while it is being made is not found, and no server error."""
+
+    def process_exception(self, request: HttpRequest, error: Exception) -> HttpResponse | None:
+        key = request.resolver_match and request.resolver_match.kwargs.get("key")
+        if isinstance(error, ObjectDoesNotExist) and key and not Patient.objects.filter(key=key).exists():
+            raise Http404 from error
+        return None

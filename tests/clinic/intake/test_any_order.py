@@ -24,14 +24,14 @@ from hypothesis.stateful import (
 )
 
 from clinic import wiring
-from clinic.intake import decisions, outcomes, undoing
+from clinic.intake import decisions, documents, outcomes, undoing
 from clinic.intake.models import Upload
 from clinic.operations import patient_data
-from clinic.readers.contents import Identity
+from clinic.readers.contents import Identity, Richness
 from clinic.records import corrections, details, merging
 from clinic.records.corrections import Cannot
 from clinic.records.models import Correction, Exam, Patient
-from tests.clinic.intake.exports import ANA, BEN, fields, intake_work, send, table
+from tests.clinic.intake.exports import ANA, BEN, fields, image, intake_work, send, table
 
 CY = Identity(
     patient_id="00789", issuer="MRN", family_name="Lund", given_name="Cy", birth_date=dt.date(1944, 1, 9)
@@ -65,6 +65,11 @@ def content(number):
     return "".join(f"{line},{name}\n" for line, name in zip(lines, names, strict=True)).encode()
 
 
+@cache
+def field_of(visit):
+    return fields(seed=100 + visit)[0]
+
+
 def one_of(items, number):
     items = list(items)
     return items[number % len(items)] if items else None
@@ -85,6 +90,9 @@ class Made:
 class Model:
     standing: list[Made] = field(default_factory=list)
     erased_people: set[int] = field(default_factory=set)
+    by_hand: dict[tuple, int] = field(
+        default_factory=dict
+    )  # tests that a person placed: how many exams each is
 
     def made(self, kind, test):
         return [one for one in self.standing if (one.kind, one.test) == (kind, test)]
@@ -92,6 +100,10 @@ class Model:
     def survivor(self, person):
         merge = next((one for one in self.standing if (one.kind, one.person) == ("merge", person)), None)
         return self.survivor(merge.into) if merge else person
+
+    def lost_its_files(self, test):
+        """It was moved away from someone who was then erased, and came under their name."""
+        return test[0] in self.erased_people and test not in self.by_hand
 
     def place(self, test):
         moves = self.made("move", test)
@@ -141,7 +153,8 @@ class Clinic(RuleBasedStateMachine):
         return person, Patient.objects.get(pk=self.records[person])
 
     def exam(self, number):
-        exam = one_of(Exam.objects.select_related("eye__patient").order_by("date"), number)
+        untyped = Exam.objects.exclude(richness=Richness.TRANSCRIBED)
+        exam = one_of(untyped.select_related("eye__patient").order_by("date"), number)
         return exam, exam and (exam.date.month - 1, exam.date.year - 2015)
 
     @rule(number=st.integers(0, len(FILES) - 1))
@@ -152,6 +165,36 @@ class Clinic(RuleBasedStateMachine):
                 test for test in FILES[number] if test[0] not in self.model.erased_people
             ]
         self.settle()
+
+    def new_by_hand(self, number, exams):
+        """A new test for a patient on whom someone has worked, so that no undo takes their record away."""
+        person, patient = self.living(number)
+        patient.eyes.update(diagnosis="Glaucoma")
+        test = person, 2 + len(self.model.by_hand)
+        self.model.by_hand[test] = exams
+        return patient, test, replace(field_of(test[1]), date=date_of(test), age=None)
+
+    @precondition(lambda self: self.records and len(self.model.by_hand) < 4)
+    @rule(holder=anything, to=anything)
+    def decide_on_a_mistyped_id(self, holder, to):
+        patient, test, value = self.new_by_hand(to, exams=1)
+        mistyped = replace(
+            PEOPLE[self.living(holder)[0]], family_name="Stranger", birth_date=dt.date(1930, 1, test[1])
+        )
+        self.uploads[send(table((mistyped, [value]))).uploads.get().pk] = [test]
+        decisions.assign(decisions.held().get(), patient, None)
+        self.settle()
+
+    @precondition(lambda self: self.records and len(self.model.by_hand) < 4)
+    @rule(to=anything)
+    def place_a_document_and_type_it_in(self, to):
+        patient, test, value = self.new_by_hand(to, exams=2)
+        upload = send(image((60 + test[1], 60))).uploads.get()
+        document = documents.place(
+            upload, patient, documents.values_in(upload, ["OD"], value.date, "document"), None
+        )
+        documents.transcribe(document, [value], None)
+        self.uploads[upload.pk] = [test]
 
     @precondition(lambda self: self.uploads)
     @rule(number=anything)
@@ -206,7 +249,7 @@ class Clinic(RuleBasedStateMachine):
     def erase(self, number):
         person, patient = self.living(number)
         model = self.model
-        tests = {test for tests in FILES for test in tests}
+        tests = {*model.by_hand, *(test for tests in FILES for test in tests)}
         gone = {test for test in tests if model.place(test)[0] == person}
         model.erased_people = {one for one in range(len(PEOPLE)) if model.survivor(one) == person}
         patient_data.erase(patient, None)
@@ -225,12 +268,13 @@ class Clinic(RuleBasedStateMachine):
         for date, patient, side in Exam.objects.values_list("date", "eye__patient", "eye__side"):
             found[date.month - 1, date.year - 2015].append((people[patient], side))
         for test in brought | set(found):
+            places = [self.model.place(test)] * self.model.by_hand.get(test, 1)
             if self.model.made("removal", test):
                 assert not found[test], test
-            elif test[0] in self.model.erased_people:  # it came under their name, so its files are gone
-                assert found[test] in ([], [self.model.place(test)]), test
+            elif self.model.lost_its_files(test):
+                assert found[test] in ([], places), test
             else:
-                assert found[test] == ([self.model.place(test)] if test in brought else []), test
+                assert found[test] == (places if test in brought else []), test
 
     @invariant()
     def each_id_and_name_is_where_the_model_says(self):
@@ -248,9 +292,7 @@ class Clinic(RuleBasedStateMachine):
     @rule(number=anything)
     def results_page_says_where_tests_are_now(self, number):
         if upload := Upload.objects.filter(pk=one_of(self.uploads, number), state="read").first():
-            dates = [
-                date_of(test) for test in self.uploads[upload.pk] if test[0] not in self.model.erased_people
-            ]
+            dates = [date_of(test) for test in self.uploads[upload.pk] if not self.model.lost_its_files(test)]
             holders = Exam.objects.filter(date__in=dates).values_list("eye__patient__key", flat=True)
             assert set(outcomes.of(upload).patients) == set(holders)
 

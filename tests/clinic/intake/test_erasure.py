@@ -14,6 +14,7 @@ from django.urls import reverse
 
 from clinic.intake import batches, decisions, erasure, outcomes, placing, processing, shares, undoing
 from clinic.intake.models import Batch, Upload
+from clinic.intake.views import patients as views
 from clinic.operations import backups, patient_data
 from clinic.readers import detect
 from clinic.records import corrections, originals
@@ -223,3 +224,10 @@ def test_the_page_says_what_will_remain(signed_in):
     preview = signed_in("admin").get(reverse("operations:erase", args=[patient().key])).context["preview"]
     assert (preview.own_files, preview.shared_files, preview.moved_tests) == (0, 1, 1)
     assert preview.other_records == [twin]
+
+
+def test_a_page_whose_patient_is_erased_meanwhile_is_not_found(erase, signed_in, monkeypatch):
+    send(dicom(fields()[0]))
+    open_patient = views.open_patient
+    monkeypatch.setattr(views, "open_patient", lambda *args: (open_patient(*args), erase())[0])
+    assert signed_in("technician").get(reverse("intake:details", args=[patient().key])).status_code == 404
