@@ -2,6 +2,8 @@
 
 import datetime as dt
 from collections import Counter
+from contextlib import suppress
+from typing import Any
 
 from django.db.models import QuerySet
 
@@ -9,10 +11,11 @@ from clinic.accounts import audit
 from clinic.accounts.models import User
 from clinic.intake import rereading
 from clinic.intake.models import Upload
-from clinic.readers.contents import Contents
-from clinic.records import same_test, table_notes
+from clinic.readers import detect
+from clinic.readers.contents import Contents, Refused
+from clinic.records import originals, same_test, table_notes
 from clinic.records.locks import filing_lock
-from clinic.records.models import Source
+from clinic.records.models import Source, Version
 from clinic.records.revisions import chunks
 
 OTHER = {"dmy": "mdy", "mdy": "dmy"}
@@ -74,3 +77,16 @@ def contradicted_by(upload: Upload, contents: Contents) -> QuerySet[Upload]:
         if again.exists():
             return again
     return earlier.filter(pk__in=_with_swapped_tests(contents))
+
+
+def follow_later_files(upload: Upload) -> None:
+    """Before an undone file is put back: if its tests have come again with the other order, that holds."""
+    if not upload.order_assumed:
+        return
+    with suppress(Refused):
+        order: Any = upload.date_order
+        if contradicted_by(upload, detect.read(originals.read(upload.file), date_order=order)).exists():
+            with filing_lock():
+                Version.objects.filter(upload=upload.pk, undone=True).update(superseded=True)
+                upload.date_order = OTHER[order]
+                Upload.objects.filter(pk=upload.pk).update(date_order=upload.date_order)

@@ -30,7 +30,9 @@ def _of_identity(who: Identity) -> list[str]:
 
 
 def _of_tests(tests: Iterable[tuple[dt.date, str]]) -> list[str]:
-    return [keys.signature("erasure", f"{date}|{mark}")[:TEST_DIGITS] for date, mark in tests]
+    """The same whether the day or the month was taken to come first."""
+    said = (f"{date.year}|{sorted([date.day, date.month])}|{mark}" for date, mark in tests)
+    return [keys.signature("erasure", text)[:TEST_DIGITS] for text in said]
 
 
 def _of_claim(claim: Claim) -> list[str]:

@@ -13,6 +13,7 @@ ERASED = "erased"
 LONG_ID = 5  # characters; a shorter id is too like any other number
 # A word also ends where a capital follows a small letter, as in "RuizAna".
 _EDGE = r"(?:(?<![a-z])|(?![a-z])|(?-i:(?<=[a-z])(?=[A-Z])))"
+_NOTHING = "(?!)"
 _GAP = r"[-\s,;._^/\\'’\"]{0,3}"
 
 
@@ -27,7 +28,8 @@ def _bare(text: str) -> str:
 
 
 def _either(patterns: Iterable[str]) -> str:
-    return "(?:{})".format("|".join(sorted(set(patterns), key=len, reverse=True)) or "(?!)")
+    longest_first = sorted(set(patterns), key=len, reverse=True)
+    return f"(?:{'|'.join(longest_first)})" if longest_first else _NOTHING
 
 
 def _words(name: str) -> str:
@@ -40,8 +42,8 @@ def _words(name: str) -> str:
 
 def _whole_name(who: Identity) -> str:
     family, given = _words(who.family_name), _words(who.given_name)
-    if not (who.family_name and who.given_name):
-        return f"{_EDGE}{_words(who.family_name + who.given_name)}{_EDGE}"
+    if _NOTHING in (family, given):
+        return f"{_EDGE}(?:{family}|{given}){_EDGE}"
     between = rf"(?:{_GAP}{_EDGE}[a-z]{{1,20}}{_EDGE})?{_GAP}"  # a middle name
     return f"{_EDGE}(?:{family}{between}{given}|{given}{between}{family})(?:od|os)?{_EDGE}"
 
@@ -63,7 +65,9 @@ class Mentions:
     def __init__(self, identities: Sequence[Identity]) -> None:
         ids = {who.patient_id for who in identities if who.patient_id}
         word = _either(_words(f"{who.family_name} {who.given_name}") for who in identities)
-        in_full = [who for who in identities if who.family_name and who.given_name]
+        in_full = [
+            who for who in identities if _NOTHING not in (_words(who.family_name), _words(who.given_name))
+        ]
         self._name = re.compile(_either(map(_whole_name, identities)), re.I)
         self._full_name = re.compile(_either(map(_whole_name, in_full)), re.I)
         self._word = re.compile(f"{_EDGE}[a-z]??{word}+(?:od|os)?{_EDGE}", re.I)
@@ -75,6 +79,10 @@ class Mentions:
         """How many of the three are in the text: a name, an id and a birth date."""
         bare = _bare(unicodedata.normalize("NFC", text))
         return sum(bool(pattern.search(bare)) for pattern in (self._name, self._id, self._birth))
+
+    def weight(self, text: str) -> tuple[int, bool]:
+        """For telling two people apart. A short id may be there by chance, so a long one counts for more."""
+        return self.clues(text), bool(self._long_id.search(_bare(text)))
 
     def stand_in(self, text: str, *, by_name_alone: bool = True) -> bool:
         """Whether the text has two clues, or one that is enough: a long id, or a family and a given name."""

@@ -226,8 +226,10 @@ def process(uploads: QuerySet, progress: Progress, *, bulk: bool, hurried: bool 
 
     for some in chunks(pending):
         withdrawn = Version.objects.filter(upload__in=[upload.pk for upload in some], undone=True)
-        for pk in set(withdrawn.values_list("upload", flat=True)):
-            undoing.put_back(pk or 0)
+        undone = set(withdrawn.values_list("upload", flat=True))
+        for upload in (one for one in some if one.pk in undone):
+            date_orders.follow_later_files(upload)
+            undoing.put_back(upload.pk)
     size = tests = 0
     for number, upload in enumerate(pending, 1):
         progress((done + 0.3 * len(read)) / len(pending), f"Reading file {number:,} of {len(pending):,}")

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from clinic.intake.models import Subject, Upload
 from clinic.intake.traces import Traces
 from clinic.readers import detect, pictures, signatures
-from clinic.readers.contents import Refused
+from clinic.readers.contents import Identity, Refused
 from clinic.readers.redact import redact
 from clinic.records import originals
 from clinic.records.models import Original, Patient, Source, Version
@@ -61,16 +61,32 @@ def share_of(original: Original, person: Traces, naming: Sequence[Subject]) -> S
     return share
 
 
-def part_for(original: Original, patient: Patient) -> bytes:
-    """The file with nobody else in it. Raises `Refused` if there is none."""
+def _naming_others(original: Original, person: Traces) -> set[int]:
+    """The rows that state another patient, even if their tests have since been moved to this one."""
+    others = Subject.objects.filter(upload__original=original, patient__isnull=False)
+    return {
+        row
+        for subject in others.exclude(patient__in=person.records)
+        if subject.identity != Identity() and not person.likeness(subject.identity)
+        for row in subject.rows or [WHOLE]
+    }
+
+
+def part_for(original: Original, patient: Patient, *, for_staff: bool = True) -> bytes:
+    """The file with nobody else's tests in it. Raises `Refused` if there is none.
+
+    Staff may need to see whom a moved test's file named. The patient must not.
+    """
     person = Traces.of(patient)
     share = share_of(original, person, person.subjects())
+    if not for_staff:
+        share.others |= _naming_others(original, person)
     if importing := original.uploads.filter(state=Upload.State.PENDING).first():
         share.others |= _rows_in(importing) - share.mine
     if not share.others and not share.unclaimed:
         return originals.read(original)
     if not (rows := share.mine - share.others - {WHOLE}):
-        raise Refused("This file also holds other patients' tests, and cannot be divided.")
+        raise Refused("This file also holds or names another patient, and cannot be divided.")
     return redact(originals.read(original), rows, keep_row_numbers=False)
 
 
@@ -91,6 +107,6 @@ def parts_for(patient: Patient) -> Iterator[tuple[Original, bytes | Refused]]:
     for original in sorted(files_of(person), key=lambda one: one.pk):
         if share_of(original, person, person.subjects()).mine:
             try:
-                yield original, part_for(original, patient)
+                yield original, part_for(original, patient, for_staff=False)
             except Refused as why:
                 yield original, why

@@ -95,8 +95,8 @@ class Traces:
         """Whether the text spells out this person, and more of them than of anyone else."""
         if not self.mentions.stand_in(text, by_name_alone=by_name_alone):
             return False
-        clues = self.mentions.clues(text)
-        return all(rival.mentions.clues(text) < clues for rival in self.rivals)
+        weight = self.mentions.weight(text)
+        return all(rival.mentions.weight(text) < weight for rival in self.rivals)
 
     def _is_described_by(self, subject: Subject) -> bool:
         who = subject.identity

@@ -7,7 +7,7 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 from clinic.accounts import audit
 from clinic.accounts.models import User
 from clinic.intake import batches
-from clinic.intake.models import PLACED, Subject, Upload
+from clinic.intake.models import PAGE, PLACED, Subject, Upload
 from clinic.jobs import queueing, running
 from clinic.jobs.models import Job
 from clinic.readers.contents import Richness
@@ -78,7 +78,7 @@ def _withdraw(upload: Upload) -> None:
 def _in_use(ids: Sequence[int]) -> set[int]:
     """Patients with anything that reading their files again would not bring back."""
     by_hand = Q(richness=Richness.TRANSCRIBED) | ~Q(excluded="")
-    standing = Q(key=PLACED) | ~Q(upload__state__in=[State.UNDOING, State.UNDONE])
+    standing = Q(key=PLACED) | Q(key__startswith=PAGE) | ~Q(upload__state__in=[State.UNDOING, State.UNDONE])
     blank = {"diagnosis": "", "other_disease": "", "target_pressure": None}
     found = [
         Exam.objects.filter(eye__patient__in=ids).values_list("eye__patient"),

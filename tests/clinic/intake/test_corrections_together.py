@@ -1,6 +1,7 @@
 """Corrections that meet other files, other corrections and other people."""
 
 import datetime as dt
+import re
 from dataclasses import replace
 
 import pytest
@@ -56,6 +57,33 @@ def test_a_report_moves_with_the_values_that_were_confirmed_from_it():
     assert (len(exams(WHO)), len(exams(BEN))) == (0, 4)
     corrections.reverse(move, None)
     assert (len(exams(WHO)), len(exams(BEN))) == (4, 0)
+
+
+def test_confirmed_values_come_back_with_their_undone_report():
+    uploads = send(text_pdf(misprinted())).uploads.all()
+    subject = confirming.waiting().get()
+    confirming.confirm(
+        subject, patient(WHO), [part.texts for part in confirming.report_of(subject).parts], None
+    )
+    undoing.undo(uploads, None)
+    undoing.restore(uploads, None)
+    intake_work()
+    assert len(exams(WHO)) == 4 and not confirming.waiting()
+
+
+@pytest.mark.parametrize("years", [(2019, 2020), (2019, 2020, 2021)])
+def test_a_file_that_is_put_back_takes_the_date_order_that_was_said_since(years):
+    def unclear(*years):
+        return re.sub(rb"(\d{4})-05-20", rb"05/06/\1", visits(*years))
+
+    wrong = send(unclear(2019, 2020), date_order="dmy").uploads.all()
+    patient().eyes.update(diagnosis="Glaucoma")
+    undoing.undo(wrong, None)
+    send(unclear(*years), date_order="mdy")
+    undoing.restore(wrong, None)
+    intake_work()
+    right = [dt.date(year, 5, 6) for year in years]
+    assert [exam.date for exam in exams()] == [one.date for one in Measurement.objects.all()] == right
 
 
 def test_no_merge_puts_an_exam_before_its_patients_birth():

@@ -12,7 +12,7 @@ from django.urls import reverse
 from django.utils import timezone
 from PIL import Image
 
-from clinic.intake import decisions, documents, outcomes
+from clinic.intake import decisions, documents, outcomes, shares
 from clinic.intake.mentions import Mentions
 from clinic.intake.models import Upload
 from clinic.jobs.models import Job
@@ -20,7 +20,7 @@ from clinic.records import corrections, details, originals
 from clinic.records.models import Correction, Original, Patient
 from clinic.review import signing
 from clinic.review.summary import summarise
-from tests.clinic.intake.exports import ANA, BEN, dicom, fields, image, patient, send, table, zipped
+from tests.clinic.intake.exports import ANA, BEN, dicom, exams, fields, image, patient, send, table, zipped
 from tests.clinic.intake.test_erasure import places_with_her, stored_text, unclear_dates, upload
 from tests.fixtures.printouts.paper import pdf
 
@@ -50,6 +50,7 @@ def workbook(**sheets):
         ("O'Brien", "Mary", "O_Brien Mary, OBrien", "erased erased, erased"),
         ("Núñez", "José", unicodedata.normalize("NFD", "Núñez José.pdf"), "erased erased.pdf"),
         ("Иванов", "Пётр", "иванов_пётр.pdf", "erased_erased.pdf"),
+        ("Ruiz", "A", "Ruiz 14.3.1950.pdf", "erased erased.pdf"),
         ("Li", "An", "clinic scan 12.dcm", None),
         ("Mark", "Anna", "Joanna Denmark.pdf", None),
     ],
@@ -175,3 +176,19 @@ def test_her_test_is_deleted_again_from_a_file_that_names_nobody(erase):
     send(dicom(fields()[0], patient_id="", family_name="", given_name="", birth_date=None))
     decisions.delete(decisions.held().get(), None)
     assert not Original.objects.exists()
+
+
+def test_an_export_leaves_out_the_file_of_a_moved_test_that_names_someone_else():
+    send(dicom(fields()[0]), table((BEN, fields(who=BEN, seed=2))))
+    corrections.move_exam(exams()[0], patient(BEN), None)
+    hers, his = (part for _, part in shares.parts_for(patient(BEN)))
+    assert "names another patient" in str(hers) and b"00456" in his
+
+
+def test_an_archive_that_was_kept_for_her_damaged_file_goes_too(erase):
+    send(dicom(fields()[0]))
+    damaged = bytearray(zipped(**{"Ana Ruiz.dcm": dicom(fields(seed=2)[0])}))
+    damaged[300] ^= 1
+    send(bytes(damaged))
+    erase()
+    assert places_with_her(stored_text()) == []
