@@ -71,8 +71,8 @@ def next_busy(pids: list[int]) -> int | None:
     """One of these processes as soon as it holds a job, looking for a moment."""
     names = {running.worker_name(pid): pid for pid in pids}
     for _ in range(30):
-        if running := Job.objects.filter(status="running", worker__in=names).first():
-            return names[running.worker]
+        if held := Job.objects.filter(status="running", worker__in=names).first():
+            return names[held.worker]
         time.sleep(0.01)
     return None
 
