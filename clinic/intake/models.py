@@ -115,6 +115,7 @@ class Subject(models.Model):
     # For a question about a file that was read again: the same person as the file described them before.
     replaces = models.ForeignKey("self", models.SET_NULL, null=True, related_name="+")
     made_patient = models.BooleanField(default=False)
+    taught = models.JSONField(default=list)  # the details that the record lacked and took from it
     made_identifier = models.ForeignKey(Identifier, models.SET_NULL, null=True, related_name="+")
 
     class Meta:

@@ -131,6 +131,7 @@ def _learn(record: Record, claim: Claim, register: Register) -> None:
     if lacking:
         record.who = replace(record.who, **lacking)
         if record.patient:
+            claim.subject.taught = list(lacking)
             for name, value in lacking.items():
                 setattr(record.patient, name, value)
             patients.save(record.patient, claim.upload.batch.by, list(lacking))

@@ -136,7 +136,18 @@ def _read_contents(upload: Upload, data: bytes) -> Found:
     return found, _note_problems(upload, contents.problems)
 
 
+def _stand_as_before(upload: Upload, why: Refused) -> Found:
+    """The stored file is lost, but what it gave is on the records, and its open questions stay open."""
+    upload.state, upload.message = State.READ, f"It could not be read again. {why}"
+    decided = upload.subjects.filter(state=Subject.State.DECIDED)
+    decided.filter(reason="").update(state=Subject.State.FILED)  # these were being put back
+    decided.update(state=Subject.State.HELD, patient=None)
+    return [], []
+
+
 def _refuse(upload: Upload, why: Refused) -> Found:
+    if isinstance(why, originals.Lost) and upload.subjects.exclude(state=Subject.State.UNUSED).exists():
+        return _stand_as_before(upload, why)
     upload.state = State.DATES if isinstance(why, AmbiguousDates) else State.REFUSED
     upload.message = plain(str(why), 2000)
     if upload.batch.way != Batch.Way.COMMAND:

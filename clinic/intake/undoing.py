@@ -11,7 +11,7 @@ from clinic.intake.models import PAGE, PLACED, Subject, Upload
 from clinic.jobs import queueing, running
 from clinic.jobs.models import Job
 from clinic.readers.contents import Richness
-from clinic.records import corrections, merging, ownership, settling, table_notes
+from clinic.records import corrections, merging, ownership, patients, settling, table_notes
 from clinic.records.locks import filing_lock
 from clinic.records.models import Correction, Exam, Eye, Identifier, Measurement, Patient, Source, Version
 from clinic.records.revisions import chunks
@@ -95,8 +95,28 @@ def _in_use(ids: Sequence[int]) -> set[int]:
     return {pk for rows in found for (pk,) in rows}
 
 
+def _take_back_details(subject: Subject) -> None:
+    """Empty what the record took from this file alone, unless its tests need it or it has changed."""
+    patient = subject.owner
+    others = patient.subjects.exclude(upload__state__in=[State.UNDOING, State.UNDONE])
+    names = []
+    for name in subject.taught:
+        value = getattr(subject, name)
+        if other := others.filter(**{name: value}).first():
+            others.filter(pk=other.pk).update(taught=[*other.taught, name])
+        elif getattr(patient, name) == value:
+            names.append(name)
+    if Exam.objects.filter(eye__patient=patient).needing_a_birth_date().exists():
+        names = [name for name in names if name != "birth_date"]
+    for name in names:
+        setattr(patient, name, getattr(Patient(), name))
+    if names:
+        patients.save(patient, subject.upload.job.requested_by if subject.upload.job else None, names)
+    Subject.objects.filter(pk=subject.pk).update(taught=[])
+
+
 def _tidy_up(upload: Upload) -> None:
-    """A wrong file must leave no wrong id or empty record behind, to hold back the right one."""
+    """A wrong file must leave no wrong id, detail or empty record behind, to hold back the right one."""
     made = Subject.objects.filter(made_patient=True, patient__in=upload.subjects.values("patient"))
     for ids in chunks(sorted(set(made.values_list("patient", flat=True))), 25):
         with filing_lock():
@@ -104,6 +124,11 @@ def _tidy_up(upload: Upload) -> None:
             # What the file says of them is kept, so that an erasure can find it.
             Subject.objects.filter(patient__in=empty).update(patient=None, state=Subject.State.UNUSED)
             Patient.objects.filter(pk__in=empty).delete()
+    teaching = upload.subjects.exclude(taught=[]).filter(patient__isnull=False, patient__merged_into=None)
+    for pk in list(teaching.values_list("pk", flat=True)):
+        with filing_lock():
+            if subject := teaching.filter(pk=pk).first():
+                _take_back_details(subject)
     for subject in upload.subjects.filter(made_patient=False).exclude(made_identifier=None):
         with filing_lock():
             if not Source.objects.filter(identifier=subject.made_identifier_id).exists():

@@ -5,13 +5,25 @@ import re
 from dataclasses import replace
 
 import pytest
+from django.core.files.storage import default_storage
 from django.urls import reverse
 
-from clinic.intake import confirming, decisions, undoing
+from clinic.intake import confirming, decisions, outcomes, undoing
 from clinic.records import corrections, details, merging
 from clinic.records.corrections import Cannot
 from clinic.records.models import Correction, Exam, Eye, Measurement, Patient
-from tests.clinic.intake.exports import ANA, BEN, dicom, exams, fields, intake_work, patient, send, table
+from tests.clinic.intake.exports import (
+    ANA,
+    BEN,
+    dicom,
+    exams,
+    fields,
+    intake_work,
+    patient,
+    send,
+    states,
+    table,
+)
 from tests.clinic.intake.test_confirming import misprinted
 from tests.fixtures.printouts.paper import WHO, text_pdf
 
@@ -84,6 +96,33 @@ def test_a_file_that_is_put_back_takes_the_date_order_that_was_said_since(years)
     intake_work()
     right = [dt.date(year, 5, 6) for year in years]
     assert [exam.date for exam in exams()] == [one.date for one in Measurement.objects.all()] == right
+
+
+def test_a_wrong_files_birth_date_goes_with_it_and_lets_the_right_one_in():
+    decisions.add_patient(replace(ANA, birth_date=None), None)
+    wrong = [send(dicom(one, birth_date=dt.date(1970, 3, 14))).uploads.all() for one in fields(2)]
+    undoing.undo(wrong[0], None)
+    assert patient().birth_date.year == 1970
+    undoing.undo(wrong[1], None)
+    assert states(send(dicom(fields()[0]))) == ["imported"] and patient().birth_date == ANA.birth_date
+
+
+def test_a_file_that_is_lost_is_not_called_refused_while_its_tests_are_on_record():
+    data = table((ANA, fields()), (replace(ANA, patient_id="123"), fields(seed=2)))
+    batch = send(data)
+    patient().eyes.update(diagnosis="Glaucoma")
+    undoing.undo(batch.uploads.all(), None)
+    default_storage.delete(batch.uploads.get().file.path)
+    undoing.restore(batch.uploads.all(), None)
+    intake_work()
+    decisions.assign(decisions.held().get(), patient(), None)
+    intake_work()
+    [outcome] = outcomes.of_batch(batch)
+    assert (outcome.state, outcome.new, outcome.held) == ("waiting", 1, 1) and "missing" in outcome.message
+    send(data)
+    decisions.assign(decisions.held().get(), patient(), None)
+    intake_work()
+    assert len(exams()) == 2
 
 
 def test_no_merge_puts_an_exam_before_its_patients_birth():
