@@ -13,7 +13,16 @@ from clinic.assessment import stored
 from clinic.jobs.models import Job
 from clinic.records.loading import value_of
 from clinic.records.models import Eye, Patient, Source
-from ml.assessment.record import MEASURED, Decision, EyeHistory, Measured, PatientRecord, SignOff, Treatment
+from ml.assessment.record import (
+    MEASURED,
+    Decision,
+    EyeHistory,
+    Measured,
+    PatientRecord,
+    SignOff,
+    Stated,
+    Treatment,
+)
 from ml.exams import ANALYSED_KINDS, Side
 from ml.verdict.analysis import EyeAnalysis
 
@@ -53,6 +62,9 @@ def _history(eye: Eye, analysis: EyeAnalysis | None) -> EyeHistory:
         target_pressure=eye.target_pressure,
         diagnosis=eye.diagnosis,
         other_disease=eye.other_disease,
+        unused_details=tuple(
+            Stated(s.detail, s.value, s.date) for s in eye.statements.all() if s.unused and s.date
+        ),
         transcribed=_transcribed(eye),
         analysis=analysis,
         **readings,
@@ -89,7 +101,14 @@ def _without_pages() -> Prefetch:
 
 def gather(patient_ids: Collection[int]) -> list[Gathered]:
     """Those of the patients who can be assessed now: each eye's analysis is current, needless or failed."""
-    related = ("eyes__exams", "eyes__measurements", "eyes__treatments", "eyes__baselines", _without_pages())
+    related = (
+        "eyes__exams",
+        "eyes__measurements",
+        "eyes__treatments",
+        "eyes__baselines",
+        "eyes__statements",
+        _without_pages(),
+    )
     patients = list(stored.assessable().filter(pk__in=patient_ids).prefetch_related(*related))
     current = results.current(progression.KIND).filter(eye__patient__in=patients)
     analyses = {(result.eye_id, result.revision): result for result in current}

@@ -277,6 +277,8 @@ class Statement(models.Model):
     measurement = models.ForeignKey(Measurement, models.CASCADE, null=True, related_name="statements")
     detail = models.CharField(max_length=20, blank=True)  # a column of the eye
     value = models.JSONField(null=True)  # of that detail
+    date = models.DateField(null=True)  # of the row that states it
+    unused = models.BooleanField(default=False)  # a person had put another value on the record
 
 
 class Treatment(models.Model):

@@ -1,7 +1,8 @@
 """Filing the pressures, acuities, targets and diagnoses that an exam table holds beside its tests."""
 
+import datetime as dt
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from clinic.readers.contents import Note
@@ -31,21 +32,32 @@ def _measurements(eye: Eye, noted: Sequence[Noted], new: list[Measurement]) -> I
                 yield Statement(upload=upload, eye_id=home_id, measurement=measurement)
 
 
+def _newest_word(statements: Iterable[Statement], name: str) -> Statement | None:
+    """Of the tables whose word for this detail was taken, the one with the newest row."""
+    taken = (one for one in statements if one.detail == name and not one.unused)
+    return max(taken, key=lambda one: (one.date or dt.date.min, one.pk), default=None)
+
+
 def _details(eye: Eye, noted: Sequence[Noted], changed: set[int]) -> Iterator[Statement]:
-    """Gives the eye the newest of each detail that it lacks."""
+    """Gives the eye the newest of each detail, unless a person has set it. Then the assessment shows it."""
     newest = {name: (value, one) for one in noted for name, value in one.note.details.items()}
-    from_tables = {(one.detail, one.value) for one in eye.statements.all()}
     for name, (value, one) in newest.items():
-        if not getattr(eye, name):
+        held, word = getattr(eye, name), _newest_word(eye.statements.all(), name)
+        by_hand = bool(held) and (word is None or word.value != held)
+        if by_hand and value == held:
+            continue
+        if by_hand:
+            changed.add(eye.pk)
+        elif value != held and not (held and word and word.date and word.date > one.note.date):
             Eye.objects.filter(pk=eye.pk).update(**{name: value})
             changed.add(eye.pk)
-        elif (name, value) not in from_tables:
-            continue
-        yield Statement(upload=one.upload, eye=eye, detail=name, value=value)
+        yield Statement(
+            upload=one.upload, eye=eye, detail=name, value=value, date=one.note.date, unused=by_hand
+        )
 
 
 def file_notes(noted: Sequence[Noted], *, bulk: bool) -> None:
-    """Add each note to its eye, under its upload's id. Nothing on the record is overwritten."""
+    """Add each note to its eye, under its upload's id. Nothing that a person entered is overwritten."""
     by_eye = defaultdict(list)
     for one in sorted(noted, key=lambda one: one.note.date):
         by_eye[one.eye_id].append(one)
@@ -59,8 +71,14 @@ def file_notes(noted: Sequence[Noted], *, bulk: bool) -> None:
 
 
 def _withdraw_detail(statement: Statement) -> list[int]:
-    """Empty it, also on a record that a merge lent it to, unless a person has changed it since."""
-    if statement.eye.statements.filter(detail=statement.detail, value=statement.value).exists():
+    """Go back to the other tables' word or to none, unless a person has changed the detail since.
+
+    So does a record that a merge lent it to.
+    """
+    if statement.unused:
+        return [statement.eye_id]
+    word = _newest_word(statement.eye.statements.all(), statement.detail)
+    if word and word.value == statement.value:
         return []
     name, side, records = statement.detail, statement.eye.side, [statement.eye.patient]
     while records[-1].merged_into:
@@ -70,7 +88,7 @@ def _withdraw_detail(statement: Statement) -> list[int]:
         records.append(merge.to_patient)
     eyes = Eye.objects.filter(patient__in=records, side=side, **{name: statement.value})
     pks = list(eyes.values_list("pk", flat=True))
-    eyes.update(**{name: getattr(Eye(), name)})
+    eyes.update(**{name: word.value if word else getattr(Eye(), name)})
     return pks
 
 

@@ -174,13 +174,7 @@ class Chart:
 
     @property
     def stated_diagnosis(self) -> Diagnosis | None:
-        """None for words that name none of the three."""
-        text = self.history.diagnosis
-        if _SUSPECT.search(text):
-            return "suspect"
-        if _GLAUCOMA.search(text):
-            return "glaucoma"
-        return "ocular_hypertension" if _HYPERTENSION.search(text) else None
+        return diagnosis_in(self.history.diagnosis)
 
     @property
     def has_lasting_defect(self) -> bool:
@@ -202,6 +196,15 @@ class Chart:
 
     def identity(self, code: str, level: Level, mark: object) -> str:
         return f"{code} {self.side} {level} {mark}"
+
+
+def diagnosis_in(text: str) -> Diagnosis | None:
+    """What the words of a diagnosis come to; None if they name none of the three."""
+    if _SUSPECT.search(text):
+        return "suspect"
+    if _GLAUCOMA.search(text):
+        return "glaucoma"
+    return "ocular_hypertension" if _HYPERTENSION.search(text) else None
 
 
 def key_of(exam: Exam) -> int:

@@ -36,6 +36,15 @@ class Treatment:
     stopped: dt.date | None = None  # the last day of drops
 
 
+@dataclass(frozen=True)
+class Stated:
+    """What a table's row of that day says of the eye."""
+
+    detail: str  # "target_pressure", "diagnosis" or "other_disease"
+    value: str | float
+    date: dt.date
+
+
 @dataclass(frozen=True, kw_only=True, eq=False)
 class EyeHistory:
     """All that is on one eye's record, in any order. Every exam needs a `key`."""
@@ -53,6 +62,7 @@ class EyeHistory:
     target_pressure: float | None = None
     diagnosis: str = ""
     other_disease: str = ""
+    unused_details: tuple[Stated, ...] = ()  # a person had put others on the record
     transcribed: frozenset[int] = frozenset()  # the keys of documents whose values a person has typed in
     analysis: EyeAnalysis | None = None  # of these exams; None if there is nothing to analyse, or it failed
 

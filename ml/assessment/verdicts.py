@@ -1,13 +1,16 @@
 """What the verdict, and the clinician's judgement of it, mean for the eye's attention."""
 
-from ml.assessment.chart import Chart, day
+from ml.assessment.chart import Chart, day, key_of
 from ml.assessment.results import Finding, Judgement
-from ml.exams import ANALYSED_KINDS
+from ml.exams import ANALYSED_KINDS, RnflScan
+from ml.oct.norms import rnfl_norms
+from ml.oct.sectors import scan_means
 from ml.verdict.results import STATE_LABELS, State, Verdict
 
 CONCERN: dict[State | None, int] = {"progressing": 3, "suspect": 2, "too_early": 1, None: 1, "no_change": 0}
 WORSENING = ("progressing", "suspect")
 EARLIER_LOSS = {"dB": -0.3, "µm": -1.5}  # a year, with an interval below zero
+FAR_TOO_THIN_Z = -3.0
 STEADY_P, STEADY_SCANS = 0.05, 3
 
 
@@ -136,6 +139,26 @@ def _diffuse(chart: Chart) -> Finding:
     )
 
 
+def _thin_without_glaucoma(chart: Chart) -> list[Finding]:
+    """A layer that was thin from the first scan shows no change, yet it is no healthy nerve's."""
+    scans = [e for e in chart.exams if isinstance(e, RnflScan) and not (e.excluded or e.unusable)][-2:]
+    if (
+        chart.stated_diagnosis != "ocular_hypertension"
+        or len(scans) < 2
+        or not all(map(_far_too_thin, scans))
+    ):
+        return []
+    text = f"The diagnosis is “{chart.history.diagnosis}”, but the last two scans' RNFL is far below normal."
+    title, action = "A thin RNFL in an eye without glaucoma", "Look at the disc, and review the diagnosis."
+    keys = tuple(map(key_of, reversed(scans)))
+    return [chart.finding("thin_rnfl", "review", title, text, action, tests=keys, mark="")]
+
+
+def _far_too_thin(scan: RnflScan) -> bool:
+    normal, um = rnfl_norms(scan.device, scan.circle_mm), scan_means(scan)[0].get("g")
+    return bool(normal and um and scan.age and normal["g"].z(um, scan.age) <= FAR_TOO_THIN_Z)
+
+
 def _without_verdict(chart: Chart) -> Finding:
     if keys := tuple(e.key for e in reversed(chart.exams) if e.kind in ANALYSED_KINDS and e.key is not None):
         text, action = "The tests could not be analysed.", "Read them yourself, and tell the administrator."
@@ -167,4 +190,4 @@ def findings(chart: Chart, judged: Judgement | None) -> list[Finding]:
         keys = tuple(test.key for test in chart.usable[:-3:-1])
         title, action = "A defect in an eye without glaucoma", "Review the diagnosis."
         found.append(chart.finding("conversion", "review", title, text, action, tests=keys, mark=""))
-    return found
+    return found + _thin_without_glaucoma(chart)

@@ -61,6 +61,11 @@ def slipping_acuity():
     return hazards.with_right(acuities=tuple(Measured(d, 0.4 - 0.05 * back) for back, d in enumerate(dates)))
 
 
+def thin_without_glaucoma():
+    record = with_scans(*[-30] * 10)
+    return replace(record, right=replace(record.right, diagnosis="OHT"))
+
+
 def long_ago(days):
     return fields(dates=[date - dt.timedelta(days) for date in DATES])
 
@@ -108,6 +113,7 @@ CASES = {
     "a rise measured three times": (lambda: then_pressures(9, 18, 18, 18), "pressure_rise", "review"),
     "above target every other visit": (lambda: hazards.pressures(28, 15, 28, 15), "above_target", "watch"),
     "hypotony last week": (lambda: then_pressures(12, 3, 7), "recent_hypotony", "watch"),
+    "ocular hypertension, thin from the start": (thin_without_glaucoma, "thin_rnfl", "review"),
     "acuity slipping for years": (slipping_acuity, "lower_acuity", "watch"),
 }
 
