@@ -91,7 +91,7 @@ def _shown(verdict: Verdict, counted: list[MeasuredSeries]) -> tuple[str, Place]
 
 
 def _placed(verdict: Verdict, place: Place, why: str) -> Verdict:
-    note = "The loss is diffuse, as with cataract: look at the lens before blaming glaucoma."
+    note = "The loss is diffuse, as with cataract or other cloudy media. Glaucoma can be diffuse too."
     return replace(
         verdict,
         why=why,

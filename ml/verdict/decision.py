@@ -60,6 +60,8 @@ def _with_chances(verdict: Verdict, fields: FieldSeries) -> Verdict:
     if fields.dates[-1] in sudden or (fields.drop and not fields.drop.confirmed):
         return verdict  # a line would take the drop for noise, and its chances would reassure
     chances = fields.md.chances(0.5, 1)
+    if fields.falls_in_steps() and chances[0] < 0.5:
+        return verdict  # and so with a fall in two steps
     bend = fields.md.speeds_up_from()
     if bend is not None and (recent := fields.rate(start=fields.readings.dates[bend])):
         chances = max(chances, fields.md.part(slice(bend, None)).chances(0.5, 1))

@@ -103,7 +103,8 @@ def _points_drop(series: Series, history: History) -> Drop | None:
             across_kinds=True,
             text=(
                 f"The field of {field.date:%d %b %Y} ({series.kind.label}) lies {was - found:.0f} dB below "
-                f"what the eye's earlier fields predict, at {points.sum()} points of the {where}."
+                f"what the eye's earlier fields predict, at {points.sum()} points"
+                + (f" of the {where}." if local else ".")
             ),
         )
     return None

@@ -55,7 +55,7 @@ def _pooled(kinds: list[tuple[float, np.ndarray]]) -> float:
 
 
 def eye_odds(counted: Sequence[MeasuredSeries]) -> float:
-    """The odds of worsening from all the eye's series. 1 says nothing either way."""
+    """The odds of worsening from these series of an eye. 1 says nothing either way."""
     return _pooled(_kinds(counted, dt.date.max))
 
 

@@ -12,10 +12,11 @@ from ml.verdict.odds import POSSIBLE_ODDS
 from ml.verdict.permutation import RARE_P, SINGLE_LOOK
 from ml.verdict.results import Basis, Reading, Verdict
 from ml.verdict.ruling_out import RULED_OUT_DB, STALE_YEARS
-from ml.verdict.sequential import STABLE_ODDS
+from ml.verdict.sequential import STABLE_ODDS, eye_odds
 from ml.verdict.wording import count_of
 
 HINT_ODDS = 1.0  # a small p is a hint only if the odds, too, favour worsening
+LONE_HINT_ODDS = 1.5  # of a measure that is not asked to rule out loss
 SLOW_FALL_DB = 2.0  # in all: too much to be called no change, however slowly it came
 # "Probably stable" needs this many tests, and the chance of loss and the slope within these.
 STABLE_TESTS, STABLE_CHANCE, STABLE_SLOPE_DB = 4, 0.2, -0.5
@@ -52,7 +53,8 @@ def without_concern(
     newest = max(series.dates[-1] for series in counted)
     recent = [s for s in deciding if not s.at_floor and years_between(s.dates[-1], newest) <= STALE_YEARS]
     established = [series for series in recent if len(series.dates) >= MIN_FIELDS]
-    hint = _hint(verdict, odds, events)
+    others = [series for series in counted if series not in deciding]
+    hint = _hint(verdict, odds, events) or _lone_hint(others)
     likely_stable = not hint and _is_probably_stable(verdict, recent, odds)
     if not established:
         return doubted(
@@ -72,6 +74,8 @@ def without_concern(
         why = "From OCT alone, with no fields: thinning of 1 µm a year beyond ageing is ruled out."
     else:
         why = "A loss of 1 dB a year is ruled out, overall and in every measurable sector."
+    if others:
+        why += " The other measures show no sign of loss, but cannot rule out a slow one."
     return replace(verdict, state="no_change", reading="stable", why=why)
 
 
@@ -90,6 +94,14 @@ def _hint(verdict: Verdict, odds: float, events: Events | None) -> str:
             )
     if events and events.alert == "likely":
         return "The trends show no clear loss, but the same points have been low on three fields in a row."
+    return ""
+
+
+def _lone_hint(others: list[MeasuredSeries]) -> str:
+    """A quiet field must not vouch for a layer that seems to thin."""
+    for series in others:
+        if eye_odds([series]) >= LONE_HINT_ODDS:
+            return f"The {series.label} series hints at loss, which further tests must settle."
     return ""
 
 

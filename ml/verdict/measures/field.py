@@ -28,6 +28,7 @@ from ml.verdict.ruling_out import why_field_loss_is_possible
 from ml.verdict.wording import count_of
 
 MD_SCALE = Scale(slow_loss=0.4, ageing_sd=0.05, retest_sd=1.0)
+STEP_DB = DROP_DB / 2
 RAW_NORMAL_DB = 28.0  # stands in for the mean of the norms that size V and Octopus fields lack
 
 
@@ -67,6 +68,10 @@ class FieldSeries(MeasuredSeries):
         md = self.readings.values - (0 if self.course.series.norms else RAW_NORMAL_DB)
         return MdSeries(years_from_first(self.readings.dates), md, self.readings.groups)
 
+    def falls_in_steps(self) -> bool:
+        """Whether the last two fields each fell far, though neither as far as a sudden drop."""
+        return self.md is not None and bool((np.diff(self.md.md[-3:]) <= -STEP_DB).all())
+
     def odds(self, tests: int) -> np.ndarray:
         """From the points; and from MD too where some fields have none, or the grid is very sparse."""
         series, day, found = self.course.series, self.dates[tests - 1], []
@@ -102,6 +107,9 @@ class FieldSeries(MeasuredSeries):
 
     def local_loss(self) -> str:
         series, result = self.course.series, self.course.result
+        if self.md and self.falls_in_steps():
+            fall = self.md.md[-3] - self.md.md[-1]
+            return f"The {self.label} field has fallen twice in a row, by {fall:.0f} dB in all."
         if len(series.xy) >= MIN_POINTS:
             odds = odds_with_newest_tempered(series.years, self.course.least_loss_db, series.xy)
             if odds >= POSSIBLE_ODDS:

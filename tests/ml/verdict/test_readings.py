@@ -99,6 +99,20 @@ def test_a_slow_but_large_fall_is_not_no_change():
     assert verdict(tests).reading not in ("stable", "probably_stable")
 
 
+def test_a_fall_in_two_steps_is_suspect_and_gets_no_calm_chances():
+    found = verdict(changed(fields("healthy", 3), lambda i, xy: 4 * i))
+    assert found.state == "suspect" and (found.chance_half_db or 1) >= 0.5
+
+
+def test_a_quiet_field_does_not_vouch_for_a_thinning_layer():
+    found = [
+        verdict(fields("healthy", seed=seed), scans(seed=seed, sector_rate=-3, noise=3.5))
+        for seed in range(20)
+    ]
+    assert sum(v.state == "no_change" for v in found) <= 4
+    assert "cannot rule out a slow one" in verdict(fields("healthy"), scans()).why
+
+
 def test_real_eyes_that_once_read_badly(shared, tmp_path):
     header, *rows = (shared / "fields/uwhvf.csv").read_text().splitlines()
     wanted = ("159,OD", "2597,OS", "3110,OS", "3619,OS")
