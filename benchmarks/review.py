@@ -163,7 +163,7 @@ def cases(size: str) -> Iterator[Case]:
         "id": "f0000321",
         "birth date": "3/4/1951",
     }.items():
-        search = _page(lambda q=text: doctor.post(reverse("review:search"), {"q": q}))
+        search = _page(lambda q=text: doctor.post(reverse("review:search"), {"q": q}, follow=True))
         yield Case(f"Search: {name}", "page", many, search, 0.1)
 
     patient = full_patient(fields, scans)

@@ -85,22 +85,13 @@ class Event:
 
 
 @dataclass(frozen=True)
-class PeriodRates:
-    """The rates between two changes of treatment. An open end is None."""
-
-    start: dt.date | None
-    end: dt.date | None
-    rates: Sequence[Rate]
-
-
-@dataclass(frozen=True)
 class Timeline:
     """All that is drawn for one eye."""
 
     name: str
     panels: dict[str, Panel]  # by keys of PANELS; the eyes of one drawing have the same keys
     events: Sequence[Event]
-    periods: Sequence[PeriodRates]
+    periods: Sequence[Sequence[Rate]]  # the rates between each two changes of treatment
 
 
 @dataclass(frozen=True)
@@ -168,16 +159,15 @@ def _panel(scale: Scale, panel: Panel, top: float, axis: Axis) -> Iterator[str]:
 
 
 def _period_rates(eye: Timeline, scale: Scale, panel: Panel, top: float, axis: Axis) -> Iterator[str]:
-    """Each in the middle of its period: beside a treatment's rule it would seem to be that treatment's."""
+    """Each amid its own tests: beside a treatment's rule it would seem to be that treatment's."""
     if not (drawn := {point.series for point in panel.points}):
         return
     in_upper_half = 2 * fmean(point.value for point in panel.points) > scale.low + scale.high
     baseline = top + scale.height - 4 if in_upper_half else top + FONT
     halo = {"stroke": PAPER, "stroke_width": 3, "paint_order": "stroke"}
-    for period in eye.periods:
-        rate = next((rate for rate in period.rates if rate.series in drawn), None)
-        left, right = axis.x(period.start or axis.start), axis.x(period.end or axis.end)
-        if rate and right - left > 90:
+    for rates in eye.periods:
+        rate = next((rate for rate in rates if rate.series in drawn), None)
+        if rate and (right := axis.x(rate.end)) - (left := axis.x(rate.start)) > 60:
             words = f"{signed(rate.per_year)} {rate.unit}/y"
             yield text((left + right) / 2, baseline, words, fill=INK, font_weight=700, **halo)
 

@@ -8,12 +8,13 @@ from django.db import transaction
 
 from clinic.accounts import audit
 from clinic.accounts.models import User
+from clinic.records import courses
 from clinic.records.editing import Conflict, editing
 from clinic.records.models import Eye, Measurement, Patient, Treatment
-from clinic.records.patients import fold
-from clinic.records.tags import number, signed
+from clinic.records.tags import day, number, signed
 from ml import acuity, examination
 
+DATES = {"date": "first day", "stopped": "last day"}
 UNITS = {"pressure": " mmHg", "axial_length": " mm", "corneal_thickness": " µm", "cup_ratio": ""}
 
 
@@ -47,35 +48,43 @@ def add_measurements(
                 same.update(written=notation)
 
 
-def join_treatment(new: Treatment, held: list[Treatment]) -> bool:
-    """Stores it unless it is among `held`, the locked eye's own. Drops listed again continue their course."""
-    for other in held:
-        running = new.kind == "drops" and other.date <= new.date <= (other.stopped or dt.date.max)
-        same = (other.kind, fold(other.name)) == (new.kind, fold(new.name))
-        if same and (running or other.date == new.date):
-            if not new.stopped or other.stopped:
-                return False
-            other.stopped = new.stopped
-            other.save(update_fields=["stopped"])
-            return True
-    new.save()
-    held.append(new)
-    return True
-
-
 def add_treatment(
     eye: Eye, kind: str, name: str, date: dt.date, actor: User | None, stopped: dt.date | None = None
 ) -> bool:
     """Store a treatment. False if the record had it already."""
     with editing(eye, actor, "treatment added") as eye:
         new = Treatment(eye=eye, kind=kind, name=name, date=date, stopped=stopped)
-        return join_treatment(new, list(eye.treatments.all()))
+        return courses.join(new, list(eye.treatments.all()))
 
 
 def stop_drops(drops: Treatment, date: dt.date, actor: User | None) -> None:
     with editing(drops.eye, actor, "drops stopped", treatment=drops.pk) as eye:
-        if not eye.treatments.filter(pk=drops.pk, stopped=None).update(stopped=date):
-            raise Conflict("Someone else has stopped or removed these drops meanwhile.")
+        if not eye.treatments.filter(pk=drops.pk, stopped=None, date__lte=date).update(stopped=date):
+            raise Conflict("Someone else has stopped, changed or removed these drops meanwhile.")
+
+
+def set_dates(
+    treatment: Treatment, wanted: Mapping[str, object], seen: Mapping[str, object], actor: User | None
+) -> None:
+    """Store the dates that this person changed from `seen`, unless someone else has changed the same one."""
+    if not (changes := {name: date for name, date in wanted.items() if date != seen[name]}):
+        return
+    with editing(treatment.eye, actor, "treatment dates changed", treatment=treatment.pk) as eye:
+        if not (now := eye.treatments.filter(pk=treatment.pk).first()):
+            raise Conflict("Someone else has removed this entry meanwhile.")
+        for name, date in changes.items():
+            if (held := getattr(now, name)) not in (seen[name], date):
+                raise Conflict(
+                    f"Someone else has meanwhile set the {DATES[name]} to {day(held) if held else 'none'}."
+                )
+            setattr(now, name, date)
+        if now.date > courses.last_day(now):
+            raise Conflict("With someone else's change, the last day would come before the first.")
+        if others := courses.overlapping_with(now, list(eye.treatments.exclude(pk=now.pk))):
+            raise Conflict(f"That overlaps the entry of {day(others[0].date)}: change or remove it first.")
+        if "date" in changes:
+            now.reviewed = False  # other tests now lie on either side of an operation
+        now.save(update_fields=[*DATES, "reviewed"])
 
 
 def remove(entry: Measurement | Treatment, actor: User | None) -> None:

@@ -12,7 +12,7 @@ from clinic.readers import clinical_cells
 from clinic.readers.cells import BadValue
 from clinic.readers.contents import DateOrder, Identity, Problem, Refused
 from clinic.readers.tables import Row, open_table
-from clinic.records import clinical, lookup, revisions
+from clinic.records import courses, lookup, revisions
 from clinic.records.models import Eye, Measurement, Patient, Treatment
 from clinic.records.patients import fold
 
@@ -103,7 +103,7 @@ def _add(eye: Eye, entries: list[Entry], new: list[Measurement], outcome: Outcom
         for kind, name in entry.treatments:
             stopped = entry.stopped if kind == "drops" else None
             treatment = Treatment(eye=eye, kind=kind, name=name, date=entry.date, stopped=stopped, home=home)
-            results.append(clinical.join_treatment(treatment, treatments))
+            results.append(courses.join(treatment, treatments))
         details |= {name: (value, entry.line) for name, value in entry.details.items()}
     for name, (newest, line) in details.items():
         if not (held := getattr(eye, name)):

@@ -10,10 +10,17 @@ from clinic.readers.contents import Identity
 from clinic.records import revisions
 from clinic.records.models import Eye, Identifier, Patient
 
+# Latin letters that Unicode does not take apart into a plain letter and an accent.
+_PLAIN = str.maketrans(
+    dict(zip("øłđðħŧıŋĸəǝɛɔɓɗƙƴƒʉɨǥ", "olddhtinkeeeobdkyfuig", strict=True))
+    | {"æ": "ae", "œ": "oe", "þ": "th"}
+    | dict.fromkeys("ʻʼʽʾʿʹ", "")  # apostrophes that count as letters
+)
+
 
 def fold(text: str) -> str:
-    """Text without case, accents or punctuation."""
-    letters = unicodedata.normalize("NFKD", text.casefold())
+    """Text in plain letters, without case or punctuation. Other scripts stay as they are, less accents."""
+    letters = unicodedata.normalize("NFKD", text.casefold()).translate(_PLAIN)
     return " ".join("".join(c for c in letters.replace("-", " ") if c.isalnum() or c.isspace()).split())
 
 

@@ -9,6 +9,7 @@ from clinic.records import clinical
 from clinic.records.models import Treatment
 from clinic.records.tags import day, number, percent, signed
 from clinic.review.eye_column import EyeColumn, columns_of
+from clinic.review.field_wording import rate_span
 from clinic.review.shown_exams import AnyShown, ShownField
 from clinic.review.summary import EyeSummary, PatientSummary
 from ml.assessment.results import ATTENTION_LABELS, Assessment, EyeAssessment, NewestMd
@@ -174,9 +175,16 @@ def _short(rate: Rate | None) -> str:
     return f"{signed(rate.per_year)} ({signed(rate.low)} to {signed(rate.high)})" if rate else "–"
 
 
-def _period_row(period: Period) -> Row:
+def _period_row(period: Period, clinic: Clinic) -> Row:
+    """Each rate has the dates of its own tests, which may be only part of the period."""
     field, rnfl = period.rates.get("field"), period.rates.get("rnfl")
-    return period.label, _short(field), signed(rnfl.per_year if rnfl else None), number(period.mean_pressure)
+    since = f"from {day(period.start, clinic)}" if period.start else f"to {day(period.end, clinic)}"
+    return (
+        f"{period.label}, {since}",
+        f"{_short(field)}\n{rate_span(field)}" if field else "–",
+        f"{signed(rnfl.per_year)}\n{rate_span(rnfl)}" if rnfl else "–",
+        number(period.mean_pressure),
+    )
 
 
 def _sector_row(sector: SectorRates, band: str | None) -> Row:
@@ -224,7 +232,7 @@ def _eye_report(column: EyeColumn, assessment: Assessment, clinic: Clinic) -> Ey
             )
             for test in column.strip
         ],
-        periods=[_period_row(period) for period in eye.periods],
+        periods=[_period_row(period, clinic) for period in eye.periods],
         sectors=[_sector_row(sector, band) for sector, band in column.sectors],
         tests=[_test_row(test, clinic) for test in reversed(eye.tests)],
     )

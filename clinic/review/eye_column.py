@@ -156,6 +156,7 @@ def columns_of(summary: PatientSummary, clinic: Clinic, models: Opinions | None 
     findings = shown_findings(summary)
     # The plot takes the room that the findings leave on the first screen. Those not spelled out share a line.
     lines = sum(shown.spelled_out for shown in findings) + any(not shown.spelled_out for shown in findings)
+    lines += len(summary.open_referrals) + len(summary.new_answers)
     height = max(SHORTEST_PLOT, TALLEST_PLOT - FINDING_HEIGHT * lines)
     return [
         EyeColumn(eye, summary.assessment, timeline, (models or {}).get(eye.eye.side, []), clinic, height)

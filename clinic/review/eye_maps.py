@@ -128,7 +128,7 @@ class EyeMaps:
         if not (self.prognosis and (svgs := future_field_svgs(self.prognosis))):
             return []
         newest = Map("Latest 24-2", svgs[0], day(self.prognosis.since, self.clinic))
-        return [newest, Map("In 5 years", svgs[1], "under usual care")]
+        return [newest, Map("In 5 years", svgs[1], "usual care")]
 
     def _deviations(self, field: ShownField) -> list[Map]:
         maps = []

@@ -82,3 +82,8 @@ def series_in_use(analysis: EyeAnalysis) -> SeriesResult | None:
     """The newest period of the kind of field that the clinic now follows."""
     own = [series for series in analysis.fields.series if series.kind.label == analysis.series_in_use]
     return max(own, key=lambda series: series.baseline or dt.date.min, default=None)
+
+
+def rate_span(rate: Rate) -> str:
+    """The months of the first and last tests behind a rate."""
+    return f"{rate.start:%b %Y} to {rate.end:%b %Y}"

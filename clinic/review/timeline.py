@@ -6,7 +6,7 @@ from django.utils.safestring import SafeString
 
 from clinic.accounts.models import Clinic
 from clinic.charts.markup import NOTHING
-from clinic.charts.timeline import PANELS, Event, Panel, PeriodRates, Point, Timeline, timeline_svgs
+from clinic.charts.timeline import PANELS, Event, Panel, Point, Timeline, timeline_svgs
 from clinic.records import clinical
 from clinic.review.summary import EyeSummary
 
@@ -86,9 +86,7 @@ def _timeline(summary: EyeSummary) -> Timeline:
     events = [Event(t.date, t.kind, t.name, t.stopped) for t in summary.treatments]
     events += [Event(baseline.date, "baseline", "New baseline") for baseline in summary.baselines]
     events += _examinations(summary)
-    periods = [
-        PeriodRates(period.start, period.end, list(period.rates.values())) for period in summary.periods
-    ]
+    periods = [list(period.rates.values()) for period in summary.periods]
     return Timeline(str(summary.eye), _panels(summary), events, periods)
 
 

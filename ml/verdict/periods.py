@@ -18,30 +18,38 @@ def rates_between(every: Sequence[MeasuredSeries], start: dt.date, end: dt.date)
     return {rate.measure: rate for rate in sorted(rates, key=lambda rate: (rate.tests, rate.end))}
 
 
-def treatment_periods(record: EyeRecord, every: Sequence[MeasuredSeries]) -> tuple[Period, ...]:
-    """The periods between changes since the first test. Changes too close to have a rate between are one."""
-    first = min((exam.date for exam in record.exams), default=dt.date.max)
-    changes: dict[dt.date, list[str]] = defaultdict(list)
-    for date, name in record.treatment_changes:
-        if date > first:
-            changes[date].append(name)
+def _changes(record: EyeRecord) -> dict[dt.date, list[str]]:
+    """The changes since the first measurement, by day. Those with nothing measured between are one."""
+    tested, pressed = [exam.date for exam in record.exams], [date for date, _ in record.pressures]
+    first_test, first_pressure = min(tested, default=dt.date.max), min(pressed, default=dt.date.max)
+    changes = [
+        (date, name) for date, name in record.treatment_changes if date > first_test or date >= first_pressure
+    ]
+    if changes:  # no rate spans a baseline, so one side of it would go without
+        changes += [(date - DAY, "a new baseline") for date in record.baselines]
+    joined: dict[dt.date, list[str]] = defaultdict(list)
+    start = None
+    for date, name in sorted(changes, key=lambda change: change[0]):
+        if start is None or any(start < measured <= date for measured in (*tested, *pressed)):
+            start = date
+        joined[start].append(name)
+    return joined
 
-    def period(label: str, start: dt.date | None, end: dt.date | None) -> Period:
+
+def treatment_periods(record: EyeRecord, every: Sequence[MeasuredSeries]) -> tuple[Period, ...]:
+    """The whole record as periods, each beginning where the one before ends. Empty without a change."""
+    if not (changes := _changes(record)):
+        return ()
+
+    def period(start: dt.date | None, end: dt.date | None) -> Period:
         low, high = start + DAY if start else dt.date.min, end or dt.date.max
         readings = [mmhg for date, mmhg in record.pressures if low <= date <= high]
-        mean = fmean(readings) if readings else None
         return Period(
-            label=label, start=start, end=end, rates=rates_between(every, low, high), mean_pressure=mean
+            label=f"After {', '.join(changes[start])}" if start else f"Before {changes[high][0]}",
+            start=start,
+            end=end,
+            rates=rates_between(every, low, high),
+            mean_pressure=fmean(readings) if readings else None,
         )
 
-    found: list[Period] = []
-    start, names = None, list[str]()
-    for date in sorted(changes):
-        label = f"After {', '.join(names)}" if found else f"Before {', '.join(changes[date])}"
-        closed = period(label, start, date)
-        if not found or closed.rates:
-            found.append(closed)
-            names = []
-        start = date
-        names += changes[date]
-    return (*found, period(f"After {', '.join(names)}", start, None)) if found else ()
+    return tuple(map(period, (None, *changes), (*changes, None)))

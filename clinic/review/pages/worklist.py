@@ -1,5 +1,8 @@
 """The worklist, its CSV and saved views, and the search that shows its lines."""
 
+import secrets
+from urllib.parse import quote, unquote
+
 from django.contrib import messages
 from django.core.paginator import Paginator
 from django.http import (
@@ -24,6 +27,7 @@ from clinic.review.models import SavedView
 from clinic.review.worklist_lines import Selection
 
 NAME_LENGTH = 60
+SEARCHED, SEARCHES_KEPT = "searched", 20
 ROUND = 200  # patients that next and previous can reach from one opening of the worklist
 
 
@@ -97,15 +101,44 @@ def save_view(request: SignedInRequest) -> HttpResponse:
 
 @allow(CLINICIAN, TECHNICIAN)
 def search(request: SignedInRequest) -> HttpResponse:
-    """Find patients. It takes a POST, so that no name reaches a log or the browser's history."""
-    text = request.POST.get("q", "")[:200]
-    ids = patient_search.find(text)
-    context: dict[str, object] = {"text": text, "more": len(ids) > patient_search.LIMIT}
-    ids = ids[: patient_search.LIMIT]
+    """Find patients, and lead to the results, which Back can then return to.
+
+    It takes a POST, so that no name reaches a log or the browser's history. The session keeps only the
+    patients' numbers; the words go once to the results, in a cookie.
+    """
+    if not (text := request.POST.get("q", "")[:200]):
+        return render(request, "review/search.html")
+    name, earlier = secrets.token_hex(4), request.session.get("searches", [])
+    request.session["searches"] = [[name, patient_search.find(text)], *earlier][:SEARCHES_KEPT]
+    response = redirect("review:found", name)
+    response.set_cookie(
+        SEARCHED,
+        quote(text),
+        60,
+        path=response.url,
+        secure=request.is_secure(),
+        httponly=True,
+        samesite="Strict",
+    )
+    return response
+
+
+@allow(CLINICIAN, TECHNICIAN)
+@require_safe
+def found(request: SignedInRequest, name: str) -> HttpResponse:
+    """Show a search's patients as they are now."""
+    if (matched := dict(request.session.get("searches", [])).get(name)) is None:
+        return render(request, "review/search.html")
+    still = {one.pk: one.survivor.pk for one in Patient.objects.filter(pk__in=matched)}
+    ids = list(dict.fromkeys(still[pk] for pk in matched[: patient_search.LIMIT] if pk in still))
+    text, more = unquote(request.COOKIES.get(SEARCHED, "")), len(matched) > patient_search.LIMIT
+    context: dict[str, object] = {"searched": True, "text": text, "more": more}
     if request.user.is_clinician:
         context |= _listed(request, ids, "search")
     else:
-        found = Patient.objects.prefetch_related("identifiers").in_bulk(ids)
-        context["patients"] = [found[pk] for pk in ids]
-        audit.record(request.user, "saw", "search", [patient.key for patient in found.values()])
-    return render(request, "review/search.html", context)
+        by_id = Patient.objects.prefetch_related("identifiers").in_bulk(ids)
+        context["patients"] = [by_id[pk] for pk in ids]
+        audit.record(request.user, "saw", "search", [patient.key for patient in by_id.values()])
+    response = render(request, "review/search.html", context)
+    response.delete_cookie(SEARCHED, request.path)
+    return response

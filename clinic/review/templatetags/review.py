@@ -2,12 +2,14 @@ from django import template
 
 from clinic.accounts.models import User
 from clinic.records import clinical
+from clinic.review.field_wording import rate_span
 from clinic.review.models import Referral
 from ml.assessment.results import ATTENTION_LABELS, REVIEW_LABELS
 from ml.verdict.wording import chance_text
 
 register = template.Library()
 register.filter("with_unit", clinical.shown)
+register.filter("span", rate_span)
 register.filter("chance", chance_text)
 
 

@@ -108,6 +108,10 @@ def test_a_clinician_reviews_and_signs_off(page_as, patient_with, fields, work):
     expect(page.locator(".lines tbody tr")).to_contain_text(["Signed off"])
     expect(page.locator(".lines a.open")).to_be_focused()
     assert page.evaluate(fits)
+    with page.expect_navigation():
+        page.keyboard.press("Enter")
+    page.go_back()
+    expect(page.locator(".lines tbody tr")).to_contain_text(["Núñez"])
 
 
 @pytest.mark.browser
@@ -124,6 +128,9 @@ def test_nothing_typed_is_lost_and_nothing_untouched_is_kept(page_as, patient_wi
     page.reload()
     expect(plan).to_have_value("Operate")
 
+    page.keyboard.press("n")
+    page.get_by_label("Treatment").select_option("surgery")
+    page.get_by_label("Gonioscopy").check()
     plan.fill("Operate soon")
     verdict.select_option("progressing")
     page.get_by_label("Discharge").check()
@@ -131,6 +138,9 @@ def test_nothing_typed_is_lost_and_nothing_untouched_is_kept(page_as, patient_wi
     page.get_by_role("link", name="Overview", exact=True).click()
     expect(page.locator("#draft-notice")).to_be_visible()
     expect(plan).to_have_value("Operate soon")
+    page.get_by_text("Actions (2)").click()
+    page.get_by_label("Gonioscopy").uncheck()
+    page.get_by_label("Gonioscopy").blur()
 
     # The network fails, and then the session ends.
     page.keyboard.press("m")
@@ -163,5 +173,6 @@ def test_nothing_typed_is_lost_and_nothing_untouched_is_kept(page_as, patient_wi
         True,
         "progressing",
     )
+    assert (signed.treatment_change, signed.next_tests) == ("surgery", [])
     page.wait_for_load_state()
     assert page.evaluate("sessionStorage.length") == 0

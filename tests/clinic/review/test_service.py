@@ -199,7 +199,9 @@ def test_a_graded_only_patient_is_found_but_not_listed(patient_with, fields, wor
     add(patient, fields(count=3))
     assert not listed()
     work("today")
-    assert not listed() and doctor.post(reverse("review:search"), {"q": "example"}).context["lines"]
+    assert (
+        not listed() and doctor.post(reverse("review:search"), {"q": "example"}, follow=True).context["lines"]
+    )
 
 
 def test_a_saved_view_is_its_owners(doctor, signed_in):

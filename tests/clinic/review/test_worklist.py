@@ -136,7 +136,7 @@ def test_the_number_of_queries_does_not_grow(patient_with, fields, doctor):
     def queries():
         with CaptureQueriesContext(connection) as made:
             doctor.get(reverse("review:worklist"))
-            doctor.post(reverse("review:search"), {"q": "example"})
+            doctor.post(reverse("review:search"), {"q": "example"}, follow=True)
         return sum(query["sql"].startswith("SELECT") for query in made)
 
     patient_with(fields(count=1))

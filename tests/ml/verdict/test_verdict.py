@@ -178,7 +178,7 @@ def test_a_new_baseline_keeps_the_earlier_rate():
 def test_rates_before_and_after_treatment():
     day = visits(16)[8]
     tests = fields(Course(diffuse_rate_db=2, slows_on=day, slows_to=0), 16)
-    changes = (START, "timolol"), (day, "SLT"), (day + dt.timedelta(200), "stopping timolol")
+    changes = (START - dt.timedelta(1), "timolol"), (day, "SLT"), (day + dt.timedelta(20), "stopping timolol")
     pressures = (START, 26), (day, 24), (visits(16)[-1], 14)
     before, after = analysis(tests, scans(16), treatment_changes=changes, pressures=pressures).periods
     assert (before.label, after.label) == ("Before SLT", "After SLT, stopping timolol")

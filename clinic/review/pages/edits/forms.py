@@ -159,6 +159,28 @@ class TreatmentForm(Form):
                 self.add_error("stopped", "This is before the first day.")
 
 
+class DatesForm(Form):
+    """A treatment's dates. Each comes with the one seen, so no colleague's edit is undone."""
+
+    def __init__(self, treatment: Treatment, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.names = ("date", "stopped") if treatment.kind == Treatment.Kind.DROPS else ("date",)
+        self.fields["date"] = DayField(label="First day" if "stopped" in self.names else "Date")
+        if "stopped" in self.names:
+            self.fields["stopped"] = DayField(label="Last day, if stopped", required=False, days_ahead=366)
+        self.not_before(treatment.eye.patient.birth_date)
+        for name in self.names:
+            self.fields[f"seen_{name}"] = forms.DateField(required=False, widget=forms.HiddenInput)
+            self.initial[name] = self.initial[f"seen_{name}"] = getattr(treatment, name)
+
+    def dates(self, prefix: str = "") -> dict[str, dt.date | None]:
+        return {name: self.cleaned_data[prefix + name] for name in self.names}
+
+    def clean(self) -> None:
+        if not self.errors and (self.cleaned_data.get("stopped") or dt.date.max) < self.cleaned_data["date"]:
+            self.add_error("stopped", "This is before the first day.")
+
+
 class StopForm(Form):
     date = DayField(label="Last day", initial=timezone.localdate, days_ahead=366)
 

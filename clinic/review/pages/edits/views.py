@@ -119,7 +119,9 @@ def treatment(request: SignedInRequest, key: UUID) -> HttpResponse:
             if eye.side in data["eyes"].split()
         ]
         if not any(added):
-            raise Conflict(f"{data['name']} is already on the record for that day.")
+            raise Conflict(
+                f"{data['name']} is already on the record for that day. “Dates”, beside it, changes it."
+            )
 
     form = forms.TreatmentForm(patient, _sides(request), posted(request))
     return dialog(request, patient, "Add a treatment", form, store)
@@ -135,6 +137,20 @@ def stop(request: SignedInRequest, pk: int) -> HttpResponse:
         forms.StopForm(drops, posted(request)),
         lambda data: clinical.stop_drops(drops, data["date"], request.user),
         text=f"{drops.name}, since {_day(drops.date)}.",
+    )
+
+
+@allow(CLINICIAN)
+def dates(request: SignedInRequest, pk: int) -> HttpResponse:
+    entry = get_object_or_404(Treatment, pk=pk)
+    form = forms.DatesForm(entry, posted(request))
+    return dialog(
+        request,
+        open_eye(request, entry.eye_id, "a treatment's dates"),
+        "Change the dates",
+        form,
+        lambda _: clinical.set_dates(entry, form.dates(), form.dates("seen_"), request.user),
+        text=entry.name,
     )
 
 
