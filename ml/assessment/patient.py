@@ -17,6 +17,7 @@ from ml.assessment import (
     newest_tests,
     pressure,
     recall,
+    screening,
     sight,
     signed,
     today,
@@ -101,6 +102,7 @@ def _assess_eye(
         *drops.findings(chart),
         *newest_tests.findings(chart),
         *falls.findings(chart),
+        *screening.findings(chart),
         *verdicts.findings(chart, judged),
         *unsettled,
     ]
