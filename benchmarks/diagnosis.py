@@ -14,7 +14,7 @@ from PIL import Image
 from benchmarks.harness import Case, client
 from clinic.jobs import running
 from ml.models.cards import shipped
-from ml.models.catalogue import get_model
+from ml.models.catalogue import MODELS
 from ml.models.contract import Eye
 from ml.simulation.pictures import KINDS, simulate_picture
 from ml.simulation.rnfl import simulate_scans
@@ -25,7 +25,7 @@ EXPLANATIONS = {"disc-photo": ("LIME", 5), "bmo-disc": ("LIME", 5), "oct-maps": 
 
 
 def score(name: str, eye: Eye, explain: bool = False) -> None:
-    model, weights = get_model(name), shipped(name)
+    model, weights = MODELS[name], shipped(name)
     found = model.cases(eye, weights.card.options)
     assert all(answer.probability is not None for answer in model.score(weights, found))
     if explain:

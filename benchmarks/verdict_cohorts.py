@@ -2,6 +2,7 @@
 
 import datetime as dt
 import sys
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -14,12 +15,38 @@ from ml.fields.grids import GRIDS
 from ml.fields.layout import NUMBERS, XY
 from ml.fields.norms import shipped_norms
 from ml.oct.norms import AGEING_SD, AGEING_UM_A_YEAR
-from ml.simulation.series import Noise, rnfl_sectors, truths
+from ml.simulation.series import retest_like, staircase, truths, unreliable, whole_field_shifts
 from ml.training.recipes.real_eyes import RealEye
 from ml.verdict.anatomy import anatomy
 
 START, AGE = dt.date(1995, 1, 1), 60.0
 SECTOR_LOSS_DB = -1.5
+RNFL_UM = np.array([62.0, 100, 88, 66, 88, 105])  # a glaucoma clinic's typical sectors
+
+Noise = Callable[[np.ndarray, np.random.Generator], np.ndarray]
+NOISES: dict[str, Noise] = {
+    "reliable": staircase,
+    "unreliable": unreliable,
+    "whole-field shifts": whole_field_shifts,
+    "retest-like": retest_like,
+}
+
+
+def rnfl_sectors(field_rates: np.ndarray, years: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Six sectors that age at each eye's own rate and, in half the eyes that get worse, thin with the field.
+
+    The retest noise of 2.5 um is shared among the sectors to a degree that differs from eye to eye.
+    """
+    eyes, sectors = len(field_rates), anatomy(XY).sectors
+    loss = field_rates @ sectors / sectors.sum(axis=0) * rng.gamma(1.5, 2, (eyes, 6))
+    shares = np.where(rng.random((eyes, 1)) < 0.5, 1, RNFL_UM / RNFL_UM.mean())
+    rates = rng.normal(-0.54, 0.23, (eyes, 1)) * shares + loss * (rng.random((eyes, 1)) < 0.5)
+    shared, shape = rng.choice([0, 0.5, 1], (eyes, 1, 1)), (eyes, len(years), 6)
+    between = np.sqrt(shared) * rng.normal(size=(*shape[:2], 1)) + np.sqrt(1 - shared) * rng.normal(
+        size=shape
+    )
+    start = RNFL_UM * rng.lognormal(0, 0.15, (eyes, 1, 6))
+    return np.round(start + rates[:, None] * years[:, None] + 2.5 * between + rng.normal(0, 0.8, shape))
 
 
 def table(path: Path) -> list[TableEye]:

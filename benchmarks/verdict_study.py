@@ -10,9 +10,9 @@ import numpy as np
 
 from benchmarks import verdict_cohorts as cohorts
 from benchmarks.harness import SHARED
+from benchmarks.verdict_cohorts import NOISES
 from clinic.analysis.cohort_table import TableEye
 from ml.fields.method import MIN_FIELDS, TITLES
-from ml.simulation.series import NOISES
 from ml.training.recipes.real_eyes import RealEye, read_eyes
 from ml.verdict.analysis import analyse_eye
 from ml.verdict.results import READING_LABELS, Verdict

@@ -130,7 +130,7 @@ def _writer(path: Path, columns: tuple[str, ...]) -> Iterator[Any]:
 def write_analysis(
     eyes: Iterable[TableEye], folder: Path, norms: Norms | None, *, every_visit: bool, methods_only: bool
 ) -> None:
-    """One patient at a time, so that results never pile up in memory."""
+    """Analyse the eyes and write the tables, a patient at a time, so that results never pile up in memory."""
     folder.mkdir(parents=True, exist_ok=True)
     eye_columns = METHOD_COLUMNS if methods_only else METHOD_COLUMNS + VERDICT_COLUMNS + ASSESSMENT_COLUMNS
     with (

@@ -42,7 +42,7 @@ class TableEye:
         return sorted({item.date for item in dated}.union(self.baselines))
 
     def record(self, day: dt.date = dt.date.max) -> EyeRecord:
-        """As it stood at the end of that day."""
+        """The eye's record as it stood at the end of that day."""
         return until(self.history(), day).record
 
     def history(self) -> EyeHistory:
@@ -66,7 +66,7 @@ def until(history: EyeHistory, day: dt.date) -> EyeHistory:
 
 
 def read_file(path: Path, parse: Callable[[bytes], T]) -> T:
-    """Raises `Refused`, naming the file."""
+    """Parse a file, or raise `Refused` with its name."""
     try:
         limits.check_size(path.stat().st_size)
         return parse(path.read_bytes())
@@ -109,7 +109,7 @@ def _exported_eyes(path: Path, say: Say) -> list[TableEye]:
 
 
 def read_eyes(path: Path, date_order: DateOrder | None, say: Say) -> list[TableEye]:
-    """Patients in the table's order, right eye first. Each row that is skipped is named through `say`."""
+    """Read a table's eyes, in its order and right eye first. Each skipped row is named through `say`."""
     say(f"Reading {path}")
     if linked.is_export(path):
         return _exported_eyes(path, say)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from clinic.analysis import registry
 from clinic.analysis.models import ModelVersion
 from ml.models.cards import Card, Estimate, Figure, LikelihoodRatio
-from ml.models.catalogue import get_model
+from ml.models.catalogue import MODELS
 from ml.training.metrics import interval_of
 from ml.training.validation import Validation
 
@@ -69,7 +69,7 @@ def _misses(card: Card, report: Validation | None) -> str:
 
 def showing_of(card: Card, report: Validation | None, *, simulated_patient: bool) -> Showing:
     """The rules for a version with this card, and this validation at the clinic."""
-    model = get_model(card.name)
+    model = MODELS[card.name]
     scale = model.classes[0], card.positives or model.classes[1]
     if not simulated_patient and not runs_on_real_patients(card):
         return Showing(runs=False, scale=scale, notes=(NOT_RUN,))

@@ -10,7 +10,7 @@ from clinic.jobs.models import Job
 from clinic.records.models import Eye
 from ml import codec
 from ml.models.cards import Card, Estimate
-from ml.models.catalogue import get_model
+from ml.models.catalogue import MODELS
 from ml.models.contract import Explanation, Model
 
 
@@ -42,7 +42,7 @@ class ModelReport:
 
 
 def report(eye: Eye, name: str, *, explanations: bool = True) -> ModelReport:
-    model, version = get_model(name), registry.active_version(name)
+    model, version = MODELS[name], registry.active_version(name)
     showing = evidence.showing(version, simulated_patient=eye.patient.simulated)
     standing = (
         results.standing(eye, kind_of(name), scoring.EyeScores) if showing.runs else results.Standing("none")

@@ -17,7 +17,7 @@ from clinic.jobs.models import Job
 from ml import codec
 from ml.models import cards
 from ml.models.cards import BadWeights, Card, Weights
-from ml.models.catalogue import MODELS, get_model
+from ml.models.catalogue import MODELS
 from ml.training.validation import Validation
 
 Origin = ModelVersion.Origin
@@ -46,7 +46,7 @@ def stored(version: ModelVersion) -> ModelVersion:
 
 
 def versions_of(name: str) -> list[ModelVersion]:
-    """The newest first, and this release's own last."""
+    """A model's versions: the newest first, and this release's own last."""
     shipped = shipped_version(name)
     return [*ModelVersion.objects.filter(model=name).exclude(label=shipped.label), shipped]
 
@@ -55,7 +55,7 @@ def find_version(name: str, label: str) -> ModelVersion | None:
     return next((version for version in versions_of(name) if version.label == label), None)
 
 
-def validations_of(version: ModelVersion) -> QuerySet:
+def validations_of(version: ModelVersion) -> QuerySet[ModelValidation]:
     return ModelValidation.objects.filter(version__model=version.model, version__label=version.label)
 
 
@@ -92,19 +92,19 @@ def _stored_weights(card_json: str) -> Weights:
 
 
 def weights_of(version: ModelVersion) -> Weights:
-    """The same object each time, so that a worker reads the file and builds the network once."""
+    """A version's weights. It is the same object each time, so that a worker builds the network once."""
     is_shipped = version.origin == Origin.SHIPPED
     return cards.shipped(version.model) if is_shipped else _stored_weights(version.card_json)
 
 
 def keep_weights(card: Card, data: bytes) -> None:
-    """Before `add_version`, and outside its transaction, since the file may be large."""
+    """Store the weights file. It may be large, so do it before `add_version` and outside its transaction."""
     if not default_storage.exists(_stored_name(card)):
         default_storage.save(_stored_name(card), ContentFile(data))
 
 
 def is_retired(version: ModelVersion) -> bool:
-    """An earlier release's weights, which only its old results still name."""
+    """Whether these are an earlier release's weights, which only its old results still name."""
     return (
         version.origin == Origin.SHIPPED
         and card_of(version).sha256 != cards.shipped(version.model).card.sha256
@@ -141,7 +141,7 @@ def import_version(card_file: bytes, weights_file: bytes, by: User | None) -> Mo
     card = cards.read_card(card_file)
     if card.name not in MODELS:
         raise BadWeights(f"The card is for {card.name[:60]!r}. The models are: {', '.join(MODELS)}.")
-    choices, shipped = get_model(card.name).choices, cards.shipped(card.name).card.options
+    choices, shipped = MODELS[card.name].choices, cards.shipped(card.name).card.options
     for option, value in card.options.items():
         if value not in (*choices.get(option, ()), shipped.get(option)):
             raise BadWeights(
@@ -156,7 +156,7 @@ def import_version(card_file: bytes, weights_file: bytes, by: User | None) -> Mo
 
 
 def why_not_activate(version: ModelVersion) -> str:
-    """Empty where it may be switched on. Going back to the shipped weights is always allowed."""
+    """Why the version may not be switched on, or "". Going back to the shipped weights is always allowed."""
     if version.origin == Origin.SHIPPED:
         return "These weights came with an earlier release." if is_retired(version) else ""
     validation = validations_of(version).defer("payload").first()
@@ -167,7 +167,7 @@ def why_not_activate(version: ModelVersion) -> str:
 
 @transaction.atomic
 def activate(version: ModelVersion, by: User | None) -> None:
-    """Eyes are scored again. Stored results stay as they are, under the version that made them."""
+    """Switch to this version, and score the eyes again. Stored results stay, under their own version."""
     _lock(version.model)
     if reason := why_not_activate(version):
         raise NotAllowed(f"Version {version.label} cannot be switched on. {reason}")

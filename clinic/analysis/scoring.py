@@ -22,7 +22,7 @@ from ml import codec, exams
 from ml.exams import RnflScan
 from ml.models import contract
 from ml.models.cards import BadWeights
-from ml.models.catalogue import get_model
+from ml.models.catalogue import MODELS
 from ml.models.contract import Case, Model, Score
 
 EXPLAIN = "explain"
@@ -56,10 +56,10 @@ def readable_by(model: Model) -> Q:
     return readable
 
 
-def applies(name: str, eyes: QuerySet) -> QuerySet:
+def applies(name: str, eyes: QuerySet[Eye]) -> QuerySet[Eye]:
     if not evidence.runs_on_real_patients(registry.card_of(registry.active_version(name))):
         eyes = eyes.filter(patient__simulated=True)
-    model = get_model(name)
+    model = MODELS[name]
     readable = Exam.objects.filter(readable_by(model), eye=OuterRef("pk")).order_by().values("eye")
     return eyes.filter(Exists(readable.annotate(count=Count("pk")).filter(count__gte=model.min_exams)))
 
@@ -70,7 +70,7 @@ def model_eye(eye: Eye, values: list[exams.Exam]) -> contract.Eye:
     if any(value.kind == "picture" for value in values) and not newest.keys() >= OPTICS.keys():
         # A picture states neither, but one of the eye's scans may.
         for scan in reversed(values_of(eye, RnflScan)):
-            stated = {kind: getattr(scan, name) for kind, name in OPTICS.items()}
+            stated = {kind: getattr(scan, name) for kind, (name, _) in OPTICS.items()}
             newest = {kind: value for kind, value in stated.items() if value is not None} | newest
     return contract.Eye(
         exams=tuple(values),
@@ -105,7 +105,7 @@ def _with_pixels(model: Model, case: Case) -> Case:
 
 
 def _score(name: str, eye: Eye) -> results.Computed[EyeScores]:
-    model, version = get_model(name), registry.active_version(name)
+    model, version = MODELS[name], registry.active_version(name)
     runs = eye.patient.simulated or evidence.runs_on_real_patients(registry.card_of(version))
     cases = _cases(model, version, eye) if runs else {}
     earlier = eye.results.filter(kind=kind_of(name), method_version=version.label).order_by("revision").last()
@@ -138,12 +138,12 @@ def explains(model: Model) -> bool:
     return type(model).explain is not Model.explain
 
 
-def explanations(eye_id: int, scores: EyeScores) -> QuerySet:
+def explanations(eye_id: int, scores: EyeScores) -> QuerySet[Explanation]:
     return Explanation.objects.filter(exam__eye=eye_id, model=scores.model, version=scores.version)
 
 
 def _unexplained(eye_id: int, scores: EyeScores) -> list[CaseScore]:
-    if not scores.cases or not explains(get_model(scores.model)):
+    if not scores.cases or not explains(MODELS[scores.model]):
         return []
     done = set(explanations(eye_id, scores).values_list("digest", flat=True))
     return [case for case in scores.cases if case.score.probability is not None and case.digest not in done]
@@ -170,7 +170,7 @@ def explain(job: Job) -> None:
     if not result or result.revision != result.eye.revision:
         return
     scores = results.value_of(result, EyeScores)
-    model = get_model(scores.model)
+    model = MODELS[scores.model]
     version = registry.find_version(scores.model, scores.version)
     if not version or registry.is_retired(version):
         return

@@ -68,7 +68,7 @@ class Patients(Audited):
     @extend_schema(request=serializers.SearchSerializer, responses=serializers.PatientSerializer(many=True))
     @action(["post"], detail=False, pagination_class=None, filter_backends=[])
     def search(self, request: Request) -> Response:
-        """A POST, so that no name or id is written in a URL."""
+        """Find patients. It takes a POST, so that no name or id is written in a URL."""
         found = search.find(self.given(serializers.SearchSerializer)["query"])
         rows = list(self.get_queryset().filter(pk__in=found))
         return Response(self.get_serializer(rows, many=True).data)
@@ -121,7 +121,7 @@ class Exams(Audited):
     @extend_schema(request=serializers.ReasonSerializer)
     @action(["post"], detail=True, url_path="take-back")
     def take_back(self, request: Request, pk: int) -> Response:
-        """Give the reason that it was left out for, as you last read it. 409 if that has changed."""
+        """Use a left-out test again. Give its reason as you last read it. 409 if that has changed."""
         with conflicts_as_409():
             exclusions.take_back(
                 self.get_object(), self.given(serializers.ReasonSerializer)["reason"], person_of(request)
@@ -148,7 +148,7 @@ class Uploads(Audited):
         request=serializers.NewUploadSerializer, responses={202: serializers.UploadDetailSerializer}
     )
     def create(self, request: Request) -> Response:
-        """Answers once the files are safe on disk. A worker then reads them."""
+        """Upload files. It answers once they are safe on disk. A worker then reads them."""
         given = self.given(serializers.NewUploadSerializer)
         files = [(file.name, file) for file in given["file"]]
         batch = batches.receive(files, by=person_of(request), way="api", date_order=given.get("date_order"))

@@ -8,7 +8,7 @@ from django.urls import reverse
 from clinic.analysis import registry
 from clinic.demo.cast import STORIES, patient_id
 from clinic.records.models import Eye
-from ml.models.catalogue import MODELS, get_model
+from ml.models.catalogue import MODELS
 
 
 @dataclass(frozen=True)
@@ -159,7 +159,7 @@ def validations() -> list[dict[str, object]]:
     versions = [registry.shipped_version(name) for name in RESEARCH if name in MODELS]
     return [
         {
-            "title": get_model(version.model).title,
+            "title": MODELS[version.model].title,
             "text": RESEARCH[version.model],
             "version": version,
             "validated": registry.validations_of(version).exists(),

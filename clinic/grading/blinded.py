@@ -28,7 +28,8 @@ class BlindedField:
     @property
     def plots(self) -> dict[str, str]:
         """Each plot that the field has, by its caption."""
-        field, ours, plots = self.value, self.ours, {}
+        field, ours = self.value, self.ours
+        plots: dict[str, str] = {}
         if field.db.size:
             plots["Greyscale"] = field_maps.greyscale_svg(field.xy, field.db, field.eye)
             plots["Thresholds"] = field_maps.thresholds_svg(field.xy, field.db, field.eye)

@@ -51,5 +51,5 @@ def between(opinions: list[Opinion], question: str, visits: list[dt.date]) -> li
 
 
 def picked(choices: list[Choice], value: str) -> Opinion:
-    """An empty opinion, which grading refuses, for anything that was not on offer."""
+    """The answer that the form sent; an empty one, which grading refuses, if it was not on offer."""
     return next((choice.opinion for choice in choices if choice.value == value), Opinion(""))

@@ -22,7 +22,10 @@ class MethodCheck:
 
 
 def against_graders() -> list[MethodCheck]:
-    """Only eyes with no field since they were graded count, and not those worse at the last visit alone."""
+    """Each method's sensitivity and specificity against the graders.
+
+    Only eyes with no field since they were graded count, and not those worse at the last visit alone.
+    """
     gradings = training.settled(Question.FIELD)
     by_eye = {grading.eye_id: grading for grading in gradings if grading.since != grading.until}
     calls = defaultdict(list)

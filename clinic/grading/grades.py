@@ -61,11 +61,11 @@ def answers_to(question: str) -> tuple[str, ...]:
     return (*contract.ANSWERS[cast(contract.Question, question)], Answer.UNGRADABLE)
 
 
-def current(question: str) -> QuerySet:
+def current(question: str) -> QuerySet[Grading]:
     return Grading.objects.filter(question=question, current=True)
 
 
-def gradable_exams(question: str) -> QuerySet:
+def gradable_exams(question: str) -> QuerySet[Exam]:
     return Exam.objects.filter(kind__in=KINDS[question], excluded="")
 
 
@@ -79,7 +79,7 @@ def exams_until(eye: Eye, question: str, until: dt.date = dt.date.max) -> list[E
 
 
 def exams_to_grade(eye: Eye, question: str) -> list[Exam]:
-    """What the first grader saw, or else what the eye has today."""
+    """The tests to show a grader: what the first grader saw, or else what the eye has today."""
     grading = current(question).filter(eye=eye).first()
     return (
         list(eye.exams.filter(pk__in=grading.exams, excluded="")) if grading else exams_until(eye, question)
@@ -97,15 +97,15 @@ def visits_of(exams: list[Exam]) -> list[dt.date]:
     )
 
 
-def _others(question: str, state: str, user: User) -> QuerySet:
+def _others(question: str, state: str, user: User) -> QuerySet[Grading]:
     return current(question).filter(state=state).exclude(grades__grader=user)
 
 
-def disputes_for(user: User, question: str) -> QuerySet:
+def disputes_for(user: User, question: str) -> QuerySet[Grading]:
     return _others(question, State.DISPUTED, user)
 
 
-def ungraded(question: str) -> QuerySet:
+def ungraded(question: str) -> QuerySet[Exam, int]:
     """Ids of the eyes with enough visits that nobody has answered for."""
     exams = gradable_exams(question).filter(~Exists(current(question).filter(eye=OuterRef("eye"))))
     if question == Question.DIAGNOSIS:
@@ -136,7 +136,7 @@ def next_dispute(user: User, question: str, after: int = 0) -> int | None:
 
 
 def may_grade(user: User, eye: Eye, question: str) -> bool:
-    """Nobody has answered for this eye, or one other clinician has."""
+    """Whether the eye needs this clinician's answer: nobody has given one, or one other clinician has."""
     return (
         not current(question).filter(eye=eye).exists()
         or _others(question, State.OPEN, user).filter(eye=eye).exists()

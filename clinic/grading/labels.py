@@ -88,7 +88,7 @@ def import_labels(
     *,
     trust_ids: bool = False,
 ) -> tuple[int, list[Problem]]:
-    """How many eyes were labelled, and why any row was not. Raises `Refused` for an unreadable table."""
+    """Store a table's labels, or raise `Refused`. Gives how many eyes got one, and why any row did not."""
     limits.check_size(len(data))
     table = open_table(
         data, ("patient", "eye", "label"), aliases=ALIASES, dates_in=("since", "until"), date_order=date_order

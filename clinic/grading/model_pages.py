@@ -10,7 +10,7 @@ from clinic.charts import validation as figures
 from clinic.grading import grades, training
 from clinic.jobs.models import Job
 from ml.models.cards import Card, Estimate
-from ml.models.catalogue import get_model
+from ml.models.catalogue import MODELS
 from ml.models.contract import Model
 from ml.training.dataset import MIN_EYES_TO_VALIDATE
 from ml.training.metrics import Comparison
@@ -28,7 +28,7 @@ class Summary:
 
     @property
     def title(self) -> str:
-        return get_model(self.version.model).title
+        return MODELS[self.version.model].title
 
     @property
     def runs_on_real_patients(self) -> bool:
@@ -69,7 +69,7 @@ class ModelPage:
 
 
 def model_page(name: str) -> ModelPage:
-    model = get_model(name)
+    model = MODELS[name]
     question = grades.Question(model.question)
     return ModelPage(model, question, _summaries(name), _jobs(name), grades.tally(question))
 
@@ -124,7 +124,7 @@ def version_page(version: ModelVersion) -> VersionPage:
     return VersionPage(
         this=this,
         card=this.card,
-        model=get_model(version.model),
+        model=MODELS[version.model],
         retired=registry.is_retired(version),
         jobs=_jobs(version.model, version=version.label),
         report=this.report,

@@ -14,7 +14,7 @@ from clinic.grading import backtests, model_pages, training
 from clinic.grading.forms import VersionForm
 from clinic.jobs.models import Job
 from ml.models import cards
-from ml.models.catalogue import MODELS, get_model
+from ml.models.catalogue import MODELS
 from ml.training.dataset import TooFewEyes
 
 REFUSALS = (registry.NotAllowed, TooFewEyes)
@@ -67,7 +67,7 @@ def version(request: SignedInRequest, name: str, label: str) -> HttpResponse:
 @require_POST
 def train(request: SignedInRequest, name: str) -> HttpResponse:
     chosen = {
-        option: request.POST[option] for option in get_model(_known(name)).choices if option in request.POST
+        option: request.POST[option] for option in MODELS[_known(name)].choices if option in request.POST
     }
     try:
         training.start_training(name, chosen, request.user)

@@ -25,7 +25,7 @@ from ml import codec
 from ml.exams import Field
 from ml.fields.analysis import analyse_field
 from ml.models import cards
-from ml.models.catalogue import get_model
+from ml.models.catalogue import MODELS
 from ml.models.contract import Label, Model, Options
 from ml.training import dataset, validation
 from ml.training.dataset import Dataset, GradedEye, TooFewEyes
@@ -39,7 +39,7 @@ REPORT_EVERY_S = 1.0
 MD_BANDS = ((-6, "better than −6 dB"), (-12, "−6 to −12 dB"), (-99, "worse than −12 dB"))
 
 
-def settled(question: str, unseen_by: ModelVersion | None = None) -> QuerySet:
+def settled(question: str, unseen_by: ModelVersion | None = None) -> QuerySet[Grading]:
     """The labels that count. Simulated patients count only in the demo."""
     gradings = (
         grades.current(question).filter(state__in=Grading.SETTLED).exclude(answer=Answered.Answer.UNGRADABLE)
@@ -65,8 +65,8 @@ def _subgroups(eye: Eye, question: str) -> dict[str, float | str]:
     return groups
 
 
-def graded_eyes(model: Model, gradings: QuerySet, *, whole: bool = True) -> Iterator[GradedEye]:
-    """One eye at a time. Unless `whole`, only as much as it takes to count them."""
+def graded_eyes(model: Model, gradings: QuerySet[Grading], *, whole: bool = True) -> Iterator[GradedEye]:
+    """Load the graded eyes one at a time. Unless `whole`, only as much as it takes to count them."""
     for grading in gradings.select_related("eye__patient"):
         eye = grading.eye
         exams = eye.exams.filter(scoring.readable_by(model), pk__in=grading.exams)
@@ -82,13 +82,13 @@ def graded_eyes(model: Model, gradings: QuerySet, *, whole: bool = True) -> Iter
         )
 
 
-def unfinished(name: str) -> QuerySet:
+def unfinished(name: str) -> QuerySet[Job]:
     return Job.objects.filter(kind__in=(TRAIN, VALIDATE), params__model=name, status__in=Job.UNFINISHED)
 
 
 def start_training(name: str, chosen: Options, by: User | None) -> Job:
-    """Raises `NotAllowed` or `TooFewEyes`."""
-    model = get_model(name)
+    """Queue the training of a new version, or raise `NotAllowed` or `TooFewEyes`."""
+    model = MODELS[name]
     for option, value in chosen.items():
         if option not in model.choices:
             raise NotAllowed(
@@ -107,8 +107,8 @@ def start_training(name: str, chosen: Options, by: User | None) -> Job:
 
 
 def start_validation(version: ModelVersion, by: User | None) -> Job:
-    """On every graded patient that the version was not trained on. Raises `NotAllowed` or `TooFewEyes`."""
-    model = get_model(version.model)
+    """Queue a validation on the graded patients whom it never saw, or raise `NotAllowed` or `TooFewEyes`."""
+    model = MODELS[version.model]
     if registry.is_retired(version):
         raise NotAllowed("These weights came with an earlier release and are no longer here.")
     if unfinished(model.name).filter(params__version=version.label).exists():
@@ -124,8 +124,8 @@ def start_validation(version: ModelVersion, by: User | None) -> Job:
     return queueing.enqueue(VALIDATE, by=by, model=model.name, version=version.label)
 
 
-def cancel(jobs_to_stop: QuerySet) -> None:
-    """A running job notices at its next report of progress."""
+def cancel(jobs_to_stop: QuerySet[Job]) -> None:
+    """Cancel training and validation jobs. A running one notices at its next report of progress."""
     jobs_to_stop.filter(kind__in=(TRAIN, VALIDATE), status__in=Job.UNFINISHED).delete()
 
 
@@ -149,7 +149,7 @@ def _reporter(job: Job) -> Progress:
     return report
 
 
-def _collect(model: Model, gradings: QuerySet, options: Options, report: Progress) -> Dataset:
+def _collect(model: Model, gradings: QuerySet[Grading], options: Options, report: Progress) -> Dataset:
     def eyes() -> Iterator[GradedEye]:
         for number, eye in enumerate(graded_eyes(model, gradings), 1):
             report(0, f"Reading graded eye {number}")
@@ -158,7 +158,7 @@ def _collect(model: Model, gradings: QuerySet, options: Options, report: Progres
     return dataset.collect(model, eyes(), options)
 
 
-def _any_simulated(data: Dataset, gradings: QuerySet) -> bool:
+def _any_simulated(data: Dataset, gradings: QuerySet[Grading]) -> bool:
     simulated = gradings.filter(eye__patient__simulated=True).values_list("eye__patient", flat=True)
     return not set(simulated).isdisjoint(data.patients.tolist())
 
@@ -204,7 +204,7 @@ def _trained_card(
 def train(job: Job) -> None:
     if ModelVersion.objects.filter(job=job).exists():
         return
-    model, report = get_model(job.params["model"]), _reporter(job)
+    model, report = MODELS[job.params["model"]], _reporter(job)
     shipped, gradings = cards.shipped(model.name).card, settled(model.question)
     card = replace(shipped, options=job.params["options"])
     data = _collect(model, gradings, card.options, report)
@@ -241,7 +241,7 @@ def validate(job: Job) -> None:
     version = registry.find_version(job.params["model"], job.params["version"])
     if not version or registry.is_retired(version):
         raise queueing.PermanentError("These weights came with an earlier release and are no longer here.")
-    model, weights, report = get_model(version.model), registry.weights_of(version), _reporter(job)
+    model, weights, report = MODELS[version.model], registry.weights_of(version), _reporter(job)
     gradings = settled(model.question, version)
     data = _collect(model, gradings, weights.card.options, report)
     try:

@@ -1,5 +1,7 @@
 """The grading pages. Those that show an eye show no identity, no other grader's answer and no analysis."""
 
+from dataclasses import dataclass
+
 from django.contrib import messages
 from django.core.paginator import Paginator
 from django.http import Http404, HttpResponse
@@ -13,11 +15,25 @@ from clinic.grading.blinded import blinded
 from clinic.grading.field_check import against_graders
 from clinic.grading.forms import LabelsForm
 from clinic.grading.grades import AlreadyGraded, NotGraded, State
-from clinic.grading.models import Grading, Question
+from clinic.grading.models import Grade, Grading, Question
 from clinic.readers import limits
 from clinic.readers.contents import Refused
 from clinic.records.access import open_eye
 from clinic.records.models import Exam, Eye
+
+
+@dataclass(frozen=True, kw_only=True)
+class Progress:
+    """How far one question's grading has come, as one clinician sees it."""
+
+    question: Question
+    waiting: int  # for this clinician's answer
+    disputes: int  # that this clinician may settle
+    disputed: int
+    halfway: int
+    tally: list[tuple[str, int]]
+    agreement: grades.Agreement | None
+    last: Grade | None
 
 
 def _question(slug: str) -> Question:
@@ -35,16 +51,16 @@ def _after(request: SignedInRequest) -> int:
 @require_safe
 def home(request: SignedInRequest) -> HttpResponse:
     questions = [
-        {
-            "question": question,
-            "waiting": grades.waiting_for(request.user, question),
-            "disputes": grades.disputes_for(request.user, question).count(),
-            "disputed": grades.current(question).filter(state=State.DISPUTED).count(),
-            "halfway": grades.current(question).filter(state=State.OPEN).count(),
-            "tally": grades.tally(question),
-            "agreement": grades.agreement(question),
-            "last": grades.last_grade(request.user, question),
-        }
+        Progress(
+            question=question,
+            waiting=grades.waiting_for(request.user, question),
+            disputes=grades.disputes_for(request.user, question).count(),
+            disputed=grades.current(question).filter(state=State.DISPUTED).count(),
+            halfway=grades.current(question).filter(state=State.OPEN).count(),
+            tally=grades.tally(question),
+            agreement=grades.agreement(question),
+            last=grades.last_grade(request.user, question),
+        )
         for question in map(Question, Question.values)
     ]
     return render(request, "grading/home.html", {"questions": questions})

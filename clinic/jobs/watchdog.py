@@ -69,7 +69,7 @@ def _queues(worker: Any) -> list[str]:
 
 @setup_logging.connect
 def leave_logging_to_django(**_: object) -> None:
-    """Celery keeps its hands off when this signal has a receiver."""
+    """Keep Celery from setting up logging, which it does unless this signal has a receiver."""
 
 
 @celeryd_after_setup.connect

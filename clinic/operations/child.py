@@ -6,6 +6,7 @@ import signal
 import socket
 import sys
 import threading
+from collections.abc import Callable
 from typing import Any
 
 NICENESS = {"bulk": 5, "models": 2, "training": 15}
@@ -79,4 +80,5 @@ if __name__ == "__main__":
     threading.Thread(target=exit_with_supervisor, daemon=True).start()
     logging.captureWarnings(True)
     role, *arguments = sys.argv[1:]
-    globals()[role](*arguments)
+    roles: dict[str, Callable[..., None]] = {"web": web, "worker": worker, "receiver": receiver}
+    roles[role](*arguments)

@@ -6,31 +6,32 @@ from django.http import FileResponse, HttpResponse, HttpResponseBadRequest, Stre
 from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import reverse
 from django.utils import translation
-from django.utils.module_loading import import_string
 from django.views.decorators.http import require_http_methods, require_POST, require_safe
 
 from clinic.accounts import audit
 from clinic.accounts.roles import CLINICIAN, SignedInRequest, allow
 from clinic.jobs.models import Job
 from clinic.records.access import open_patient
+from clinic.reports import dicom, fhir, pdf, research_jobs, sending
+from clinic.reports.letter import letter
 from clinic.reports.models import Archive, ResearchExport
+from clinic.reports.patient_page import patient_page
+from clinic.reports.report import NotReady, StillAnalysing, make_report
 from clinic.review.service.filters import Filters
+from clinic.review.summary import summarise
 
 LANGUAGES = ("en", "es")
 # By file ending: the name in the audit trail, the writer and the media type.
 FORMATS = {
-    "pdf": ("PDF report", "pdf.write_pdf", "application/pdf"),
-    "dcm": ("DICOM report", "dicom.write_dicom", "application/dicom"),
-    "json": ("FHIR report", "fhir.write_fhir", "application/fhir+json"),
+    "pdf": ("PDF report", pdf.write_pdf, "application/pdf"),
+    "dcm": ("DICOM report", dicom.write_dicom, "application/dicom"),
+    "json": ("FHIR report", fhir.write_fhir, "application/fhir+json"),
 }
 
 
 @allow(CLINICIAN)
 @require_safe
 def show_patient(request: SignedInRequest, key: UUID) -> HttpResponse:
-    from clinic.reports.patient_page import patient_page
-    from clinic.review.summary import summarise
-
     outlook = request.GET.get("outlook") == "1"
     patient = open_patient(request, key, "patient's page with outlook" if outlook else "patient's page")
     language = asked if (asked := request.GET.get("language")) in LANGUAGES else patient.language
@@ -62,9 +63,6 @@ def language(request: SignedInRequest, key: UUID) -> HttpResponse:
 @allow(CLINICIAN)
 @require_safe
 def home(request: SignedInRequest, key: UUID) -> HttpResponse:
-    from clinic.reports.letter import letter
-    from clinic.reports.report import NotReady, StillAnalysing, make_report
-
     patient = open_patient(request, key, "reports and letter")
     context = {
         "patient": patient,
@@ -82,8 +80,6 @@ def home(request: SignedInRequest, key: UUID) -> HttpResponse:
 @allow(CLINICIAN)
 @require_safe
 def download(request: SignedInRequest, key: UUID, ending: str) -> HttpResponse:
-    from clinic.reports.report import NotReady, make_report
-
     what, writer, media_type = FORMATS[ending]
     patient = open_patient(request, key, what)
     try:
@@ -92,7 +88,7 @@ def download(request: SignedInRequest, key: UUID, ending: str) -> HttpResponse:
         # Not a redirect: a script would save the page as the report.
         context = {"patient": patient, "reason": reason}
         return render(request, "reports/not_ready.html", context, status=409)
-    response = HttpResponse(import_string(f"{__package__}.{writer}")(report), media_type)
+    response = HttpResponse(writer(report), media_type)
     audit.record(request.user, "exported", what, [patient.key], final=report.contents.final)
     name = f"glaucoma-report-{report.issued:%Y%m%d}-{report.digest[:8]}.{ending}"
     response["Content-Disposition"] = f'attachment; filename="{name}"'
@@ -102,9 +98,6 @@ def download(request: SignedInRequest, key: UUID, ending: str) -> HttpResponse:
 @allow(CLINICIAN)
 @require_POST
 def send(request: SignedInRequest, key: UUID, pk: int) -> HttpResponse:
-    from clinic.reports import sending
-    from clinic.reports.report import NotReady, make_report
-
     archive = get_object_or_404(Archive, pk=pk, enabled=True)
     patient = open_patient(request, key, "reports and letter")
     try:
@@ -127,8 +120,6 @@ def letter_copied(request: SignedInRequest, key: UUID) -> HttpResponse:
 @allow(CLINICIAN)
 @require_http_methods(["GET", "HEAD", "POST"])
 def research(request: SignedInRequest) -> HttpResponse:
-    from clinic.reports import research_jobs
-
     filters = Filters(request.GET)
     if request.method == "POST" and filters.is_valid():
         export = research_jobs.planned(filters, linked=request.POST.get("form") == "linked")
@@ -150,8 +141,6 @@ def research(request: SignedInRequest) -> HttpResponse:
 @allow(CLINICIAN)
 @require_safe
 def research_table(request: SignedInRequest, pk: int) -> StreamingHttpResponse:
-    from clinic.reports import research_jobs
-
     own = ResearchExport.kept().filter(job__requested_by=request.user, job__status=Job.Status.DONE)
     export = get_object_or_404(own, pk=pk)
     audit.record(request.user, "exported", "research export downloaded", export=export.pk)

@@ -16,7 +16,7 @@ from clinic.review.opinions import Opinion
 from clinic.review.screening import scoring
 from ml.models import field_classifiers
 from ml.models.cards import Figure
-from ml.models.catalogue import get_model
+from ml.models.catalogue import MODELS
 from ml.models.contract import Score
 from ml.models.rnfl_progression import RnflProgression
 from ml.oct.screening_eyes import EyeScreening
@@ -67,7 +67,7 @@ class ClassifierVote:
 def diagnostic_inputs(eye: Eye) -> dict[str, list[Exam]]:
     """The eye's exams, by the name of the diagnostic model that reads them."""
     exams = eye.exams.defer("payload")
-    found = {name: list(exams.filter(readable_by(get_model(name)))) for name in DIAGNOSTIC_MODELS}
+    found = {name: list(exams.filter(readable_by(MODELS[name]))) for name in DIAGNOSTIC_MODELS}
     return {name: own for name, own in found.items() if own}
 
 

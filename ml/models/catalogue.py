@@ -1,24 +1,14 @@
-"""The models that the registry trains, validates and runs, by dotted path so that listing them is free."""
+"""The models that the registry trains, validates and runs."""
 
-from functools import cache
-from pkgutil import resolve_name
-from typing import TYPE_CHECKING
+from ml.models.bmo_disc import BmoDisc
+from ml.models.contract import Model
+from ml.models.disc_photo import DiscPhoto
+from ml.models.field_classifiers import FieldClassifiers
+from ml.models.oct_maps import OctMaps
+from ml.models.oct_sectors import OctSectors
+from ml.models.rnfl_progression import RnflProgression
 
-if TYPE_CHECKING:
-    from ml.models.contract import Model
-
-MODELS: dict[str, str] = {
-    "rnfl-progression": "ml.models.rnfl_progression:RnflProgression",
-    "field-progression": "ml.models.field_classifiers:FieldClassifiers",
-    "disc-photo": "ml.models.disc_photo:DiscPhoto",
-    "oct-sectors": "ml.models.oct_sectors:OctSectors",
-    "oct-maps": "ml.models.oct_maps:OctMaps",
-    "bmo-disc": "ml.models.bmo_disc:BmoDisc",
+MODELS: dict[str, Model] = {
+    model.name: model
+    for model in (RnflProgression(), FieldClassifiers(), DiscPhoto(), OctSectors(), OctMaps(), BmoDisc())
 }
-
-
-@cache
-def get_model(name: str) -> "Model":
-    if name not in MODELS:
-        raise LookupError(f"There is no model {name!r}. The models are: {', '.join(MODELS)}.")
-    return resolve_name(MODELS[name])()

@@ -29,7 +29,7 @@ class OctMaps(DiagnosticModel):
     choices = {"maps": (ANY, *INPUT_SETS), "axial_length": ("without", "with"), "width": ("full", "narrow")}
 
     def cases(self, eye: Eye, options: Options) -> list[Case]:
-        """A day's maps together; of two of one kind, the later.
+        """A case for each day's maps together; of two of one kind, the later.
 
         The score is stored against the day's first kind of map even if the network does not read that one, so
         that versions with different inputs can be compared visit by visit.

@@ -1,9 +1,9 @@
-"""Simulated series of 24-2 fields and RNFL sectors with a known truth, shaped on real eyes.
+"""Simulated series of 24-2 fields with a known truth, shaped on real eyes.
 
-They train and check the verdict. Arrays are (eyes, visits, points or sectors).
+They train and check the verdict. Arrays are (eyes, visits, points).
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 from scipy.special import ndtr
@@ -12,9 +12,6 @@ from ml.fields.layout import XY
 from ml.fields.retest import noise_db
 from ml.lines import fit_lines
 from ml.verdict.anatomy import anatomy
-
-Noise = Callable[[np.ndarray, np.random.Generator], np.ndarray]
-RNFL_UM = np.array([62.0, 100, 88, 66, 88, 105])  # a glaucoma clinic's typical sectors
 
 
 def truths(
@@ -95,28 +92,3 @@ def retest_like(true_db: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         0, 0.25, (len(true_db), 1, 1)
     )
     return np.clip(np.round(true_db + size * (own + local + visit)), 0, 40)
-
-
-NOISES: dict[str, Noise] = {
-    "reliable": staircase,
-    "unreliable": unreliable,
-    "whole-field shifts": whole_field_shifts,
-    "retest-like": retest_like,
-}
-
-
-def rnfl_sectors(field_rates: np.ndarray, years: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Six sectors that age at each eye's own rate and, in half the eyes that get worse, thin with the field.
-
-    The retest noise of 2.5 um is shared among the sectors to a degree that differs from eye to eye.
-    """
-    eyes, sectors = len(field_rates), anatomy(XY).sectors
-    loss = field_rates @ sectors / sectors.sum(axis=0) * rng.gamma(1.5, 2, (eyes, 6))
-    shares = np.where(rng.random((eyes, 1)) < 0.5, 1, RNFL_UM / RNFL_UM.mean())
-    rates = rng.normal(-0.54, 0.23, (eyes, 1)) * shares + loss * (rng.random((eyes, 1)) < 0.5)
-    shared, shape = rng.choice([0, 0.5, 1], (eyes, 1, 1)), (eyes, len(years), 6)
-    between = np.sqrt(shared) * rng.normal(size=(*shape[:2], 1)) + np.sqrt(1 - shared) * rng.normal(
-        size=shape
-    )
-    start = RNFL_UM * rng.lognormal(0, 0.15, (eyes, 1, 6))
-    return np.round(start + rates[:, None] * years[:, None] + 2.5 * between + rng.normal(0, 0.8, shape))

@@ -58,10 +58,8 @@ def installed(monkeypatch, tmp_path):
     monkeypatch.setattr(
         cards, "shipped", lambda n: cards.load_version(tmp_path / n) if n == NAME else shipped(n)
     )
-    monkeypatch.setitem(catalogue.MODELS, NAME, "")
+    monkeypatch.setitem(catalogue.MODELS, NAME, model)
     monkeypatch.setattr(training, "fit_of", lambda name: lambda task: {"full": np.array([255.0])})
-    resolve = catalogue.resolve_name
-    monkeypatch.setattr(catalogue, "resolve_name", lambda path: resolve(path) if path else lambda: model)
     kind = registry.kind_of(NAME)
     monkeypatch.setattr(wiring, "RESULTS", {kind: wiring._scores_of(NAME)})
     monkeypatch.setattr(wiring, "AFTER_CHANGE", [computing.queue_changed])

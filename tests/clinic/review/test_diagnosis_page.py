@@ -9,7 +9,7 @@ from django.core.management import call_command
 from django.urls import reverse
 from PIL import Image
 
-from clinic.analysis import evidence, model_reports, registry
+from clinic.analysis import evidence, model_reports, registry, scoring
 from clinic.analysis.models import ModelValidation
 from clinic.charts import overlays, screening_maps
 from clinic.records.models import Measurement
@@ -67,6 +67,11 @@ def test_the_score_comes_before_its_explanation(clinician, eye_with, picture, wo
         work()
     text = page(clinician, eye)
     assert 'class="score"' in text and "data-refresh" in text and "raises the score" not in text
+
+
+def test_a_picture_takes_the_axial_length_that_a_scan_states(eye_with, picture, scan):
+    eye = eye_with(picture("disc_photo"), scan(axial_length_mm=27.0))
+    assert scoring.model_eye(eye, [picture("disc_photo")]).axial_length_mm == 27
 
 
 def validated(version, scores):

@@ -1,5 +1,6 @@
 import csv
 import datetime as dt
+import html
 import io
 from dataclasses import replace
 
@@ -22,7 +23,7 @@ from clinic.review.models import PatientRow
 from clinic.review.screening import referrals, scoring
 from ml.oct.screening_eyes import EyeScreening
 from ml.simulation.topcon import simulate_capture
-from tests.support import serious_findings
+from tests.support import one_line, serious_findings
 
 DAY = dt.date(2024, 5, 6)
 
@@ -162,6 +163,9 @@ def test_a_health_checks_people_join_the_worklist_only_when_referred(signed_in, 
     work("today")
     work("bulk")
     assert listed() == {"02": True}
+    assert "Left eye: High screening score" in one_line(
+        signed_in("clinician").get(reverse("review:worklist")).text
+    )
     assert not Job.objects.filter(kind="model:oct-sectors").exists()
 
     eye = Eye.objects.get(patient__identifiers__value="02", side="OS")
@@ -234,3 +238,10 @@ def test_from_the_list_to_an_eyes_terms(page_as, patient_with, work):
     page.get_by_text("rests on an assumed mask").wait_for()
     assert page.get_by_text("Approximate.").is_visible()
     assert serious_findings(page) == []
+
+
+def test_the_next_page_keeps_the_chosen_outcome(signed_in, work, monkeypatch):
+    monkeypatch.setattr("clinic.review.pages.screening_list.PAGE_SIZE", 1)
+    address = upload(client := signed_in("clinician"), export(CHECK))
+    work("today")
+    assert 'href="?show=unclear&page=2"' in html.unescape(client.get(address, {"show": "unclear"}).text)

@@ -14,7 +14,7 @@ from clinic.readers import dates
 from clinic.readers.cells import safe_cell
 from ml.exams import PictureKind
 from ml.models import cards
-from ml.models.catalogue import MODELS, get_model
+from ml.models.catalogue import MODELS
 from ml.models.contract import Score
 
 SCREENING = "screening"  # a published equation, with no versions
@@ -68,7 +68,7 @@ class Command(BaseCommand):
             weights, showing = version_in_use(model, simulated)
             if showing.runs:
                 reading = {name: options[name] for name in ("shows", "eye", "date_order")}
-                rows = list(predictions.predict(get_model(model), weights, files, **reading))
+                rows = list(predictions.predict(MODELS[model], weights, files, **reading))
             else:
                 rows = [(file, Score(probability=None, reason=evidence.NOT_RUN)) for file in files]
         except (cards.BadWeights, OSError) as error:

@@ -4,7 +4,7 @@ from pkgutil import resolve_name
 
 from ml.training.examples import Fit
 
-# By dotted path, so that torch is imported only by the process that trains.
+# By dotted path, so that only a process that trains imports torch, and only the fit that it needs.
 FITS = {
     "rnfl-progression": "ml.training.recipes.fits.rnfl_progression:fit",
     "field-progression": "ml.training.recipes.fits.field_classifiers:fit",
