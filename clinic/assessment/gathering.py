@@ -63,7 +63,7 @@ def _history(eye: Eye, analysis: EyeAnalysis | None) -> EyeHistory:
         diagnosis=eye.diagnosis,
         other_disease=eye.other_disease,
         unused_details=tuple(
-            Stated(s.detail, s.value, s.date) for s in eye.statements.all() if s.unused and s.date
+            Stated(s.detail, s.value, s.date) for s in eye.statements.all() if s.unused and s.date and s.value
         ),
         transcribed=_transcribed(eye),
         analysis=analysis,

@@ -72,12 +72,8 @@ def _reasons(column: EyeColumn, assessment: Assessment) -> list[str]:
     if not (verdict := eye.verdict):
         failed = "The analysis failed, so nothing is known about change."
         return ["There are no fields or scans of this eye." if eye.standing.state == "none" else failed]
-    why, chances = verdict.why, verdict.chances_text
-    if side in assessment.beyond_the_trend:
-        chances = ""
-        if verdict.reading in ("stable", "probably_stable"):
-            why = "The trend of the tests so far shows no loss, but it does not allow for the findings."
-    sentences = [why, chances, *verdict.qualifiers, eye.dissent]
+    chances = "" if side in assessment.beyond_the_trend else verdict.chances_text
+    sentences = [assessment.why(side, verdict), chances, *verdict.qualifiers, eye.dissent]
     sentences += [f"RNFL normal limits. {caution}" for caution in column.scan_cautions]
     assessed = assessment.eye(side)
     if assessed.by_clinician and assessed.judgement:

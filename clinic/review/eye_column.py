@@ -58,7 +58,7 @@ class EyeColumn:
         if self.assessed.state == self.verdict.state and self.verdict.state in opinions.WORSE:
             return self.verdict.why if any(finding.code in VERDICT_CODES for finding in own) else ""
         said = (finding.text for finding in own if finding.code not in VERDICT_CODES)
-        return "" if self.verdict.why in said else self.verdict.why
+        return "" if self.verdict.why in said else self.assessment.why(self.assessed.side, self.verdict)
 
     @property
     def rate_is_typed(self) -> bool:

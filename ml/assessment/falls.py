@@ -1,5 +1,9 @@
-"""Falls that are too gradual for a sudden drop and too short for a trend, and layers that thicken."""
+"""Falls that are too gradual for a sudden drop and too short for a trend, and layers that thicken.
 
+A new baseline must not hide a fall, so its first tests are still held against the earlier ones.
+"""
+
+import datetime as dt
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from statistics import median
@@ -9,7 +13,7 @@ from ml.assessment.results import Finding, Level
 from ml.assessment.verdicts import WORSENING
 from ml.exams import years_between
 from ml.fields.method import signed
-from ml.fields.sudden import LOOK_BACK
+from ml.fields.sudden import BRIDGED_TESTS, LOOK_BACK
 from ml.verdict.measures import MEASURES
 from ml.verdict.measures.protocol import Sources
 from ml.verdict.measures.thickness import ThicknessSeries
@@ -32,13 +36,11 @@ def _levels(earlier: Sequence[float]) -> list[float]:
 
 
 def _like_the_newest(chart: Chart, *, central: bool) -> list[Test]:
-    """The last fields since the baseline whose MDs can be compared, whatever their strategy."""
-    since = max(chart.history.baselines, default=None)
-    tests = [
-        test
-        for test in chart.usable
-        if test.central == central and test.md is not None and (since is None or test.field.date >= since)
-    ]
+    """The last fields whose MDs can be compared, whatever their strategy."""
+    baseline = max(chart.history.baselines, default=dt.date.min)
+    tests = [test for test in chart.usable if test.central == central and test.md is not None]
+    if len(since := [test for test in tests if test.field.date >= baseline]) > BRIDGED_TESTS:
+        tests = since
     kinds = [(test.field.scale, test.field.stimulus) for test in tests]
     return [test for test, kind in zip(tests, kinds, strict=True) if kind == kinds[-1]][-REMEMBERED - 1 :]
 
@@ -110,7 +112,8 @@ def _scan_finding(
 
 
 def _thinning(chart: Chart, thickness: Thickness) -> Finding | None:
-    *before, newest = thickness.scans
+    bridged = thickness.earlier if len(thickness.scans) <= BRIDGED_TESTS else ()
+    *before, newest = (*bridged, *thickness.scans)
     earlier = [scan for scan in before if same_setup(scan, newest)][-REMEMBERED:]
     change = min(_changes(thickness.layer, earlier, newest), key=lambda one: one.share, default=None)
     if change is None or change.share > -THINNER:

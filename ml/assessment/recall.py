@@ -45,7 +45,7 @@ AS_IF_SUSPECT = (
 )
 REASONS: dict[str, str] = {
     "no_change": "no change",
-    "too_early": "no change shown so far",
+    "too_early": "loss is not ruled out",
     "suspect": "a loss to confirm or clear",
     "progressing": "progressing",
 }
@@ -187,7 +187,7 @@ def suggested(
         return None
     due = [(one, eye) for eye in eyes for one in eye.due]
     live = [(_put_off(one, as_of), eye) for one, eye in due if not (eye.blind and one.test == "field")]
-    first, eye = min(live or due, key=lambda pair: pair[0].date)
+    first, eye = min(live or due, key=lambda pair: (pair[0].date, pair[1].blind))
     alike = {other.side for one, other in due if (one.date, one.why) == (first.date, first.why)}
     date, why = first.date, first.why if len(alike) == 2 else f"{EYE_NAMES[eye.side]}. {first.why}"
     if urgent := next((f for f in found if f.level == "urgent" and not f.seen), None):

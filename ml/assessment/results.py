@@ -9,7 +9,7 @@ from ml.assessment.both_results import BinocularField, ConversionRisk
 from ml.assessment.outcomes import CAUSES
 from ml.exams import Side
 from ml.prognosis.results import Prognosis
-from ml.verdict.results import STATE_LABELS, State
+from ml.verdict.results import STATE_LABELS, State, Verdict
 
 Attention = Literal["urgent", "review", "watch", "clear"]
 Level = Literal["urgent", "review", "watch", "note"]  # a note informs, and leaves the eye clear
@@ -233,6 +233,12 @@ class Assessment:
     def beyond_the_trend(self) -> set[Side]:
         """The eyes for which the trend's chances, and what it rules out, must not be quoted."""
         return {side for found in self.findings if found.code in BEYOND_THE_TREND for side in found.sides}
+
+    def why(self, side: str, verdict: Verdict) -> str:
+        """The verdict's reason, unless that would reassure about an eye that is beyond the trend."""
+        if side in self.beyond_the_trend and verdict.reading in ("stable", "probably_stable"):
+            return "The trend of the tests so far shows no loss, but it does not allow for the findings."
+        return verdict.why
 
     @property
     def label(self) -> str:

@@ -66,6 +66,10 @@ def thin_without_glaucoma():
     return replace(record, right=replace(record.right, diagnosis="OHT"))
 
 
+def rebased(record):
+    return replace(record, right=replace(record.right, baselines=(DATES[-1],)))
+
+
 def long_ago(days):
     return fields(dates=[date - dt.timedelta(days) for date in DATES])
 
@@ -73,6 +77,7 @@ def long_ago(days):
 CASES = {
     "RNFL lost over three scans": (lambda: with_scans(-5, -10, -15), "oct_thinner", "review"),
     "RNFL nearly a sudden drop": (lambda: with_scans(-9), "oct_thinner", "watch"),
+    "the same, then a new baseline": (lambda: rebased(with_scans(-5, -10, -15)), "oct_thinner", "review"),
     "swelling on two scans": (lambda: with_scans(30, 30), "oct_rise", "review"),
     "swelling on a new device": (lambda: with_scans(50, device="Cirrus"), "oct_rise", "review"),
     "8 dB lost in three fields": (
@@ -144,6 +149,12 @@ def test_an_overtaken_field_speaks_for_nothing():
     quiet, found = assessed(hazards.quiet_record()), assessed(adding(typed_in(-15)))
     assert quiet.one_eye_fills_in and not quiet.beyond_the_trend
     assert not found.one_eye_fills_in and found.beyond_the_trend == {"OD"}
+
+
+def test_nothing_is_called_ruled_out_beside_a_lost_eye():
+    record = analysed(hazards.HAZARDS["no light perception"].record())
+    found = assess(record, with_prognosis=False)
+    assert ["ruled out" in found.why(eye.side, eye.analysis.verdict) for eye in record.eyes] == [False, True]
 
 
 def test_loss_that_md_does_not_show_gets_no_calm_chance():
