@@ -27,7 +27,7 @@ from ml.simulation import pictures
 from ml.simulation.topcon import simulate_capture
 
 DIAGNOSES = {"healthy": "Glaucoma suspect", "cataract": "Ocular hypertension"}
-PRESSURES = {"fast": 22, "slow": 18, "advanced": 14, "cataract": 21}  # mmHg on treatment; otherwise 15
+PRESSURES = {"fast": 22, "slow": 18, "advanced": 14, "cataract": 21}  # mmHg on treatment; otherwise 14
 
 
 def _people() -> list[User]:
@@ -70,7 +70,7 @@ def _history(player: Player, eye: Eye) -> None:
         )
         Baseline.objects.create(eye=eye, date=operated_on, reason=player.story.operation)
 
-    usual = PRESSURES.get(name, 15)
+    usual = PRESSURES.get(name, 14)
     levels = [11 if operated_on and date > operated_on else usual for date in dates]
     if treated:
         levels[0] += 6  # before the drops
@@ -162,7 +162,7 @@ def _review(player: Player, patient: Patient, by: User) -> None:
     summary = summarise(patient)
     if not (assessment := summary.assessment):
         return
-    if assessment.attention == "clear":
+    if assessment.attention == "clear" or player.story.example == "healthy":  # its pictures want a look
         sign_off(patient, by, seen=summary.token, plan="Continue.")
     elif player.story.right == "cataract" and assessment.right.state in WORSENING:
         plan = "The right eye's loss is its cataract's. List for surgery."

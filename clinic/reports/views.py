@@ -17,6 +17,7 @@ from clinic.reports.letter import letter
 from clinic.reports.models import Archive, ResearchExport
 from clinic.reports.patient_page import patient_page
 from clinic.reports.report import NotReady, StillAnalysing, make_report
+from clinic.review import worklist_lines
 from clinic.review.service.filters import Filters
 from clinic.review.summary import summarise
 
@@ -128,6 +129,7 @@ def research(request: SignedInRequest) -> HttpResponse:
         return redirect(reverse("reports:research", query=filters.values))
     last = ResearchExport.kept().filter(job__requested_by=request.user).select_related("job").first()
     context = {"filters": filters, "chosen": filters.patients().count(), "export": last}
+    context["unanalysed"] = worklist_lines.unanalysed()
     if last and last.job.status == Job.Status.DONE:
         context["cohort"] = Filters(last.query).words
         context["counts"] = last.parts.aggregate(

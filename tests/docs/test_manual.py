@@ -150,7 +150,7 @@ def test_a_management_command_runs(line, person, patient_with, tmp_path, monkeyp
     if "BACKUP" in words:
         manage("backup")
     if name == "analyze":
-        manage("export_research", "table.csv")
+        manage("export_research", "cohort.zip" if "cohort.zip" in words else "table.csv")
 
     places = PLACEHOLDERS | ({"FILE...": "check/*"} if "screening" in words else {})
     words = [places.get(word, word) for word in words]

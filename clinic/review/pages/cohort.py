@@ -8,7 +8,7 @@ from django.views.decorators.http import require_safe
 from clinic.accounts import audit
 from clinic.accounts.roles import CLINICIAN, SignedInRequest, allow
 from clinic.charts import cohort as figures
-from clinic.review import cohort_summary
+from clinic.review import cohort_summary, worklist_lines
 from clinic.review.service.filters import Filters
 from ml import codec
 from ml.fields.cohort import Cohort
@@ -25,6 +25,8 @@ def cohort(request: SignedInRequest) -> HttpResponse:
     filters = Filters(request.GET)
     summary, job = cohort_summary.standing(filters) if filters.is_valid() else (None, None)
     context: dict[str, object] = {"filters": filters, "summary": summary, "job": job}
+    if filters.narrows:
+        context["unanalysed"] = worklist_lines.unanalysed()
     if summary:
         value = codec.decode(summary.payload, Cohort)
         context |= {

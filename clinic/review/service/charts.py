@@ -1,6 +1,6 @@
 """The audit's charts, counted by the database from the summary rows."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from django.db.models import Avg, Count, QuerySet
@@ -63,12 +63,15 @@ class Audit:
         return sum(chart.counts[-1][1] for chart in self.judgements)
 
 
-def _counted(rows: QuerySet, charts: dict[str, Sequence[Bar]]) -> list[Chart]:
-    """The charts, by title, in one pass over the rows."""
+def _counted(rows: QuerySet, charts: Mapping[str, Sequence[Bar]]) -> tuple[int, list[Chart]]:
+    """The number of rows, and the charts with these titles and bars, in one pass."""
     every = [bar for chart in charts.values() for bar in chart]
-    found = rows.aggregate(**{f"n{at}": Count("pk", filter=bar.condition) for at, bar in enumerate(every)})
+    found = rows.aggregate(
+        total=Count("pk"), **{f"n{at}": Count("pk", filter=bar.condition) for at, bar in enumerate(every)}
+    )
     counts = {bar.name: found[f"n{at}"] for at, bar in enumerate(every)}
-    return [Chart(title, [(bar, counts[bar.name]) for bar in chart]) for title, chart in charts.items()]
+    made = [Chart(title, [(bar, counts[bar.name]) for bar in chart]) for title, chart in charts.items()]
+    return found["total"], made
 
 
 def _changes(eyes: QuerySet) -> dict[str, list[Change]]:
@@ -91,15 +94,10 @@ def audit_of(filters: Filters) -> Audit:
     """The audit of those whom the filters choose and whose results are current."""
     version = stored.version()
     patients, eyes = filters.patients().filter(version=version), filters.eyes().filter(row__version=version)
-    rates, first_stages = _counted(eyes, {"rates": bars.rates(), "stages": bars.first_stages()})
-    delays = {f"{risk.capitalize()} risk": bars.delays(risk, filters.today) for risk in bars.RISKS}
-    judgements = {label: bars.judgements(verdict) for verdict, label in STATE_LABELS.items()}
-    return Audit(
-        patients=patients.count(),
-        eyes=eyes.count(),
-        rates=rates,
-        first_stages=first_stages,
-        delays=_counted(patients, dict(delays)),
-        judgements=_counted(eyes.exclude(signed_verdict=""), dict(judgements)),
-        changes=_changes(eyes),
-    )
+    spreads = {"Rate of MD": bars.rates(), "Stage at presentation": bars.first_stages()}
+    by_risk = {f"{risk.capitalize()} risk": bars.delays(risk, filters.today) for risk in bars.RISKS}
+    by_verdict = {label: bars.judgements(verdict) for verdict, label in STATE_LABELS.items()}
+    eye_count, (rates, first_stages) = _counted(eyes, spreads)
+    patient_count, delays = _counted(patients, by_risk)
+    _, judgements = _counted(eyes.exclude(signed_verdict=""), by_verdict)
+    return Audit(patient_count, eye_count, rates, first_stages, delays, judgements, _changes(eyes))

@@ -75,7 +75,7 @@ def _eye_choice(name: str) -> forms.ChoiceField:
 class LossField(forms.FloatField):
     """A rate of loss, which people write with or without its minus."""
 
-    def to_python(self, value: Any) -> float | None:
+    def to_python(self, value: Any) -> Any:
         rate = super().to_python(str(value or "").replace("−", "-"))
         return -abs(rate) if rate else rate
 

@@ -1,6 +1,7 @@
 """An eye's pressure and rate before and after each operation or laser."""
 
 import datetime as dt
+from collections import defaultdict
 from collections.abc import Sequence
 from statistics import fmean, linear_regression
 
@@ -13,6 +14,8 @@ from ml.verdict.analysis import EyeAnalysis
 
 YEAR, SETTLING = dt.timedelta(365), dt.timedelta(30)
 MIN_FIELDS = 3
+# These often come shortly before or after an operation, whose periods they must not cut short.
+MINOR = ("bleb revision", "trabeculoplasty", "iridotomy", "capsulotomy", "other laser")
 
 Course = Sequence[tuple[dt.date, float]]
 
@@ -42,16 +45,22 @@ def _courses(analysis: EyeAnalysis | None) -> list[Course]:
     return [md_course(analysis, label) for label in labels]
 
 
-def rows_of(eye: Eye, analysis: EyeAnalysis | None) -> list[OperationRow]:
-    """A row for each day with an operation or laser. Its periods end at the eye's neighbouring ones."""
-    days: dict[dt.date, list[str]] = {}
+def _kinds_by_day(eye: Eye) -> dict[dt.date, str]:
+    names: dict[dt.date, list[str]] = defaultdict(list)
     for treatment in eye.treatments.all():
         if treatment.kind != "drops":
-            days.setdefault(treatment.date, []).extend(standard_names(treatment.kind, treatment.name))
+            names[treatment.date] += standard_names(treatment.kind, treatment.name)
+    return {day: min(own, key=PROCEDURE_KINDS.index) for day, own in names.items()}
+
+
+def rows_of(eye: Eye, analysis: EyeAnalysis | None) -> list[OperationRow]:
+    """A row for each day with an operation or laser. Its periods end at the eye's neighbouring operations."""
+    kinds, courses, rows = _kinds_by_day(eye), _courses(analysis), []
     pressures = [(one.date, one.value) for one in eye.measurements.all() if one.kind == "pressure"]
-    courses, edges = _courses(analysis), [dt.date.min, *sorted(days), dt.date.max]
-    rows = []
-    for previous, day, following in zip(edges, edges[1:], edges[2:], strict=False):
+    major = [day for day, kind in kinds.items() if kind not in MINOR]
+    for day, kind in kinds.items():
+        previous = max((other for other in major if other < day), default=dt.date.min)
+        following = min((other for other in major if other > day), default=dt.date.max)
         slopes = [(_slope(_between(c, previous, day)), _slope(_between(c, day, following))) for c in courses]
         rate_before, rate_after = next((pair for pair in slopes if None not in pair), (None, None))
         before = _mean(_between(pressures, max(previous, day - YEAR), day))
@@ -60,7 +69,7 @@ def rows_of(eye: Eye, analysis: EyeAnalysis | None) -> list[OperationRow]:
         rows.append(
             OperationRow(
                 eye_id=eye.pk,
-                kind=min(days[day], key=PROCEDURE_KINDS.index),
+                kind=kind,
                 pressure_before=before if paired else None,
                 pressure_after=after if paired else None,
                 rate_before=rate_before,

@@ -158,14 +158,18 @@ def test_every_bar_leads_to_the_patients_that_it_counts(clinic, doctor, sign):
     assert narrowed.context["audit"].eyes == 1 and "pressure=above" in narrowed.text.partition("bar=")[2]
 
 
-def test_an_operations_periods_end_at_the_next(db, work):
+def test_an_operations_periods_end_at_the_next_operation(db, work):
     patient = filed("Twice", eye("OD"), operated_eye())
     again = hazards.DATES[6] + dt.timedelta(10)
     clinical.add_treatment(patient.eyes.get(side="OS"), "operation", "Baerveldt", again, None)
+    clinical.add_treatment(
+        patient.eyes.get(side="OS"), "laser", "Suture lysis", OPERATED_ON + dt.timedelta(7), None
+    )
     work("today")
     columns = "kind", "pressure_before", "pressure_after", "rate_after"
     assert set(OperationRow.objects.values_list(*columns)) == {
         ("trabeculectomy", 24, 12, None),
+        ("other laser", 3, 12, None),
         ("tube", 12, 12, None),
     }
 
