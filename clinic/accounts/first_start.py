@@ -12,13 +12,16 @@ def is_due() -> bool:
 
 
 def code() -> str:
-    """Printed on the server's console. Behind a proxy, it keeps others on the network from coming first."""
+    """The code that making the first admin asks for.
+
+    Printed on the server's console. Behind a proxy, it keeps others on the network from coming first.
+    """
     return salted_hmac("first start", "", algorithm="sha256").hexdigest()[:16]
 
 
 @transaction.atomic
 def finish(admin: User, clinic: Clinic) -> bool:
-    """False if somebody else has just done it."""
+    """Make the first admin. False if somebody else has just done it."""
     Clinic.objects.select_for_update().get_or_create(pk=1)  # two at once take turns here
     if not is_due():
         return False

@@ -24,7 +24,7 @@ class Example:
 
     @property
     def url(self) -> str:
-        """Empty once a visitor has erased or renamed the patient."""
+        """The example's page, or "" once a visitor has erased or renamed the patient."""
         if not self.story:
             return reverse(self.page, query=QueryDict(self.query))
         number = [story.example for story in STORIES].index(self.story)

@@ -178,7 +178,10 @@ def _review(player: Player, patient: Patient, by: User) -> None:
 
 @transaction.atomic
 def sign_off_earlier_visits() -> None:
-    """Needs the verdicts. Leaves the last month's patients, and most that are not quiet, for a visitor."""
+    """Sign off some of the demo's patients.
+
+    Needs the verdicts. Leaves the last month's patients, and most that are not quiet, for a visitor.
+    """
     today = timezone.localdate()
     for player in cast(today):
         patient = Patient.objects.get(identifiers__value=player.identity.patient_id)

@@ -103,7 +103,10 @@ def add_path(batch: Batch, name: str, path: Path) -> Upload:
 
 
 def close(batch: Batch) -> None:
-    """No more files are coming, so work starts now, and each eye is analysed once for them all."""
+    """Close the batch.
+
+    No more files are coming, so work starts now, and each eye is analysed once for them all.
+    """
     if _waiting_jobs(batch).update(due_at=timezone.now()):
         transaction.on_commit(partial(queueing.nudge, "today"))
 
@@ -122,7 +125,10 @@ def receive(
 
 @transaction.atomic
 def read_again(uploads: QuerySet, by: User | None, kind: str = SMALL, **changes: object) -> None:
-    """After a decision, an answer or a failure. What was filed the first time is left alone."""
+    """Queue these files to be read again.
+
+    After a decision, an answer or a failure. What was filed the first time is left alone.
+    """
     if uploads.exists():
         uploads.update(state=Upload.State.PENDING, message="", job=queueing.enqueue(kind, by=by), **changes)
 

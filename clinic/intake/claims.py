@@ -48,7 +48,7 @@ class Claim:
 
     @cached_property
     def versions(self) -> list[Version]:
-        """Still without their eye."""
+        """Its tests encoded for filing, still without their eye."""
         return [
             version_of(
                 Filing(
@@ -84,7 +84,10 @@ def tidy(who: Identity) -> Identity:
 
 
 def subject_of(upload: Upload, who: Identity, *, unused: bool = False, **columns: object) -> Subject:
-    """Files that say too little to tell two people apart never share a decision."""
+    """The unsaved row for one person in a file.
+
+    Files that say too little to tell two people apart never share a decision.
+    """
     telling = who.patient_id or (names.words(who) and who.birth_date)
     file = None if telling else upload.original_id
     parts = who.issuer, who.patient_id, names.words(who), who.birth_date, file, unused
@@ -100,7 +103,10 @@ def subject_of(upload: Upload, who: Identity, *, unused: bool = False, **columns
 
 
 def completed(identities: Iterable[Identity]) -> dict[Identity, Identity]:
-    """People often fill in a name or birth date on a patient's first row only."""
+    """Each identity, with what the same id's other rows add.
+
+    People often fill in a name or birth date on a patient's first row only.
+    """
     groups = defaultdict(list)
     for who in identities:
         groups[(who.issuer, who.patient_id) if who.patient_id else who].append(who)
@@ -138,7 +144,10 @@ def _table_issuer(upload: Upload, claims: list[Claim], companion: Companion) -> 
 def claims_in(
     upload: Upload, readings: list[Reading], richness: Richness, *, table: bool, notes: Sequence[Note] = ()
 ) -> list[Claim]:
-    """Sets `upload.issuer` if the file is a table whose patients have no birth dates."""
+    """Group a file's tests and notes by person.
+
+    Sets `upload.issuer` if the file is a table whose patients have no birth dates.
+    """
     complete = completed({reading.identity for reading in readings} | {note.identity for note in notes})
     keys = {who: subject_of(upload, who).key for who in complete.values()}
     found: dict[object, Claim] = {}

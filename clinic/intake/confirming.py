@@ -167,7 +167,10 @@ def confirm(subject: Subject, patient: Patient | None, texts: Sequence[Texts], b
 
 
 def may_become_document(subject: Subject) -> bool:
-    """Only a whole file can be placed, so it must hold nothing else."""
+    """Whether the page may be kept as a document.
+
+    Only a whole file can be placed, so it must hold nothing else.
+    """
     return subject.upload.subjects.count() == 1
 
 

@@ -80,7 +80,10 @@ def contradicted_by(upload: Upload, contents: Contents) -> QuerySet[Upload]:
 
 
 def follow_later_files(upload: Upload) -> None:
-    """Before an undone file is put back: if its tests have come again with the other order, that holds."""
+    """Give an undone file the date order of its later arrivals.
+
+    Call it before the file is put back. If its tests have come again with the other order, that holds.
+    """
     if not upload.order_assumed:
         return
     with suppress(Refused):

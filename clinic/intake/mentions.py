@@ -81,7 +81,10 @@ class Mentions:
         return sum(bool(pattern.search(bare)) for pattern in (self._name, self._id, self._birth))
 
     def weight(self, text: str) -> tuple[int, bool]:
-        """For telling two people apart. A short id may be there by chance, so a long one counts for more."""
+        """How much this counts as evidence.
+
+        For telling two people apart. A short id may be there by chance, so a long one counts for more.
+        """
         return self.clues(text), bool(self._long_id.search(_bare(text)))
 
     def stand_in(self, text: str, *, by_name_alone: bool = True) -> bool:

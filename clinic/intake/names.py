@@ -15,7 +15,7 @@ def from_table(issuer: str) -> bool:
 
 
 def bare_id(value: str) -> str:
-    """Without the case, punctuation and leading zeros that spreadsheets and typists lose."""
+    """An id without the case, punctuation and leading zeros that spreadsheets and typists lose."""
     return re.sub(r"[\W_]", "", value.casefold()).lstrip("0") or value
 
 
@@ -24,7 +24,7 @@ def words(who: Identity) -> list[str]:
 
 
 def agree(a: Identity, b: Identity) -> bool:
-    """Both have names, and one is the other but for order, initials, or a part left out."""
+    """Whether both have names, and one is the other but for order, initials, or a part left out."""
     shorter, longer = sorted((words(a), words(b)), key=len)
     if not shorter or "".join(shorter) == "".join(longer):
         return bool(shorter)
@@ -45,7 +45,7 @@ def conflict(a: Identity, b: Identity) -> bool:
 
 
 def resemble(a: Identity, b: Identity) -> bool:
-    """They agree, or differ by a slip in typing."""
+    """Whether two names agree, or differ by a slip in typing."""
     ours, theirs = " ".join(words(a)), " ".join(words(b))
     if not ours or not theirs or re.sub(r"\D", "", ours) != re.sub(r"\D", "", theirs):
         return False

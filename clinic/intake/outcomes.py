@@ -149,5 +149,5 @@ def of_batch(batch: Batch) -> list[Outcome]:
 
 
 def of(upload: Upload) -> Outcome:
-    """As it stands now, however old `upload` is."""
+    """One file's outcome as it stands now, however old `upload` is."""
     return of_uploads(Upload.objects.filter(pk=upload.pk))[0]

@@ -21,7 +21,10 @@ class Whereabouts:
 
 
 def of_files(original_ids: Collection[int]) -> dict[int, Whereabouts]:
-    """By the file and not by the upload, since a file's later arrivals stand on its first."""
+    """Where each original's tests are now.
+
+    By the file and not by the upload, since a file's later arrivals stand on its first.
+    """
     found: dict[int, Whereabouts] = defaultdict(Whereabouts)
     for ids in chunks(sorted(original_ids)):
         holders = Source.objects.filter(original__in=ids).order_by("exam__eye__patient")

@@ -14,7 +14,10 @@ WEB_THREADS = 8
 
 
 def exit_with_supervisor() -> None:
-    """Nothing is acknowledged before it is committed, so stopping at any instant loses nothing."""
+    """End this process as soon as its supervisor is gone.
+
+    Nothing is acknowledged before it is committed, so stopping at any instant loses nothing.
+    """
     while os.read(0, 1):
         pass
     if os.name == "posix":

@@ -84,7 +84,7 @@ def _batches(path: Path) -> Iterator[list[list[Any]]]:
 
 
 def load(model: Any, columns: list[str], path: Path) -> None:
-    """Plain inserts, since saving a model would reset its timestamps."""
+    """Insert a table's dumped rows. Plain inserts, since saving a model would reset its timestamps."""
     database = transaction.get_connection()
     quote = database.ops.quote_name
     fields = [model._meta.get_field(column) for column in columns]

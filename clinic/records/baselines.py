@@ -10,7 +10,10 @@ OPERATION = Treatment.Kind.OPERATION
 
 
 def start(eye: Eye, date: dt.date, reason: str, actor: User | None) -> None:
-    """Tests from this day on form a new period, which settles every operation up to it."""
+    """Start a new baseline.
+
+    Tests from this day on form a new period, which settles every operation up to it.
+    """
     with editing(eye, actor, "baseline set") as eye:
         if other := eye.baselines.filter(date=date).first():
             raise Conflict(f"A baseline already starts on that day ({other.reason}).")
@@ -19,7 +22,10 @@ def start(eye: Eye, date: dt.date, reason: str, actor: User | None) -> None:
 
 
 def remove(baseline: Baseline, actor: User | None) -> None:
-    """Joins two periods, so the operations that the series now crosses need a decision again."""
+    """Remove a baseline.
+
+    Joins two periods, so the operations that the series now crosses need a decision again.
+    """
     with editing(baseline.eye, actor, "baseline removed") as eye:
         if not eye.baselines.filter(pk=baseline.pk).delete()[0]:
             raise Conflict("Someone else has removed this baseline meanwhile.")

@@ -27,17 +27,20 @@ class Details:
 
     @property
     def identity(self) -> Identity:
-        """Without an id."""
+        """These details as an `Identity`, which has no id."""
         return Identity(**{name: getattr(self, name) for name in FIELDS})
 
     @property
     def token(self) -> str:
-        """Changes whenever they do, so that a form can say which details it showed."""
+        """A digest of the details.
+
+        Changes whenever they do, so that a form can say which details it showed.
+        """
         return hashlib.blake2b(repr((self.identity, sorted(self.ids))).encode(), digest_size=8).hexdigest()
 
 
 def details_of(patient: Patient) -> Details:
-    """As they are stored, whatever `patient` holds."""
+    """The patient's details as they are stored, whatever `patient` holds."""
     stored = Patient.objects.get(pk=patient.pk)
     rows = list(stored.identifiers.values_list("issuer", "value", "home"))
     ids = frozenset((issuer, value) for issuer, value, _ in rows)

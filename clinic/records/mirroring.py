@@ -20,7 +20,7 @@ def _swapped(sectors: dict[str, float]) -> dict[str, float]:
 
 
 def round_the_circle(values: Any, axis: int = -1) -> Any:
-    """Angle a becomes 180 − a."""
+    """Mirror values round the circle: angle a becomes 180 − a."""
     if values is None:
         return None
     count = values.shape[axis]

@@ -69,7 +69,10 @@ def delete(original: Original) -> None:
 
 
 def expect(data: bytes) -> None:
-    """Before keeping a file in a transaction: if that never commits, the file is deleted in an hour."""
+    """Note a file that is about to be kept.
+
+    Call it before the transaction that keeps it: if that never commits, the file is deleted in an hour.
+    """
     Leftover.objects.create(sha256=_digest([data]), due_at=timezone.now() + dt.timedelta(hours=1))
 
 

@@ -24,7 +24,7 @@ def _thresholds(field: exams.Field) -> np.ndarray:
 
 
 def fingerprint(value: exams.Exam) -> str:
-    """Equal for two exact copies of one test. A picture needs its pixels."""
+    """A digest that is equal for two exact copies of one test. A picture needs its pixels."""
     content: object
     if isinstance(value, exams.Field) and value.db.size:
         content = value.pattern, np.rint(_thresholds(value) * 100).astype("<i4")
@@ -39,7 +39,10 @@ def fingerprint(value: exams.Exam) -> str:
 
 
 def detail(value: exams.Exam) -> int:
-    """Points outrank indices and a profile outranks sectors, whatever their sources."""
+    """How finely the test is given, as a rank.
+
+    Points outrank indices and a profile outranks sectors, whatever their sources.
+    """
     if isinstance(value, exams.Field):
         return int(value.db.size > 0)
     return int(

@@ -51,7 +51,10 @@ class Part:
 
 
 def code_of(key: UUID, simulated: bool) -> str:
-    """It starts with letters, so that no spreadsheet takes it for a number."""
+    """A patient's code in research exports.
+
+    It starts with letters, so that no spreadsheet takes it for a number.
+    """
     return ("SIM-" if simulated else "P-") + keys.signature("research code", str(key))[:16].upper()
 
 

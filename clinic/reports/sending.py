@@ -19,7 +19,10 @@ JOB = "send report"
 
 
 def send(report: Report, archive: Archive, by: User, *, seen: str) -> Delivery:
-    """`seen` is the digest of the report on the clinician's screen. Asking twice sends it once."""
+    """Queue a report for an archive.
+
+    `seen` is the digest of the report on the clinician's screen. Asking twice sends it once.
+    """
     if seen != report.digest:
         raise NotReady(CHANGED)
     dicom.identifier_under(report, archive.issuer)
