@@ -1,9 +1,11 @@
 import io
 from dataclasses import replace
 from functools import partial
+from importlib import import_module
 
 import numpy as np
 import pytest
+from django.apps import apps
 from django.core.files.uploadedfile import SimpleUploadedFile
 from django.core.management import CommandError, call_command
 from django.urls import reverse
@@ -199,6 +201,14 @@ def test_the_command_trains_a_version_that_is_never_validated_on_its_own_patient
     work()
     newer, own = map(registry.report_of, version.validations.all())
     assert newer.eyes == 12 and not set(newer.keys) & set(own.keys)
+
+
+def test_an_earlier_releases_trained_card_stops_naming_the_vote(db):
+    card = cards.shipped("field-progression").card
+    versions = [registry.add_version(card, origin, None) for origin in ("trained", "imported")]
+    import_module("clinic.analysis.migrations.0003_own_tasks").reword(apps, None)
+    trained, imported = (registry.card_of(ModelVersion.objects.get(pk=one.pk)) for one in versions)
+    assert "graders" in trained.task and replace(trained, task=card.task) == imported == card
 
 
 def test_cancelled_training_leaves_no_version(label_eyes):
