@@ -113,8 +113,11 @@ class Chart:
         chosen = []
         for central in (False, True):
             own = [test for test in mapped if test.central == central]
-            usable = [test for test in own if not test.result.left_out][-1:]
-            later = [test for test in own if not usable or test.field.date > usable[0].field.date]
+            usable = [test for test in own if not test.result.left_out][-2:]
+            later = [test for test in own if not usable or test.field.date > usable[-1].field.date]
+            # Size V misses shallow loss, so one such field does not clear what size III has shown.
+            stimuli = [test.field.stimulus for test in usable]
+            usable = usable if stimuli == ["III", "V"] else usable[-1:]
             chosen += usable + [test for test in later if why_withheld(test.field) != OTHER_EYE][-1:]
         chosen.sort(key=lambda test: test.field.date, reverse=True)
         return [
@@ -214,11 +217,12 @@ def key_of(exam: Exam) -> int:
 
 
 def repeats(later: Exam, exam: Exam) -> bool:
-    """Whether the later test looks again at what this one did. An MD alone repeats no points."""
+    """Whether the later test looks again at what this one did. An MD alone, or size V, sees less."""
     if not (isinstance(later, Field) and isinstance(exam, Field)):
         return later.kind == exam.kind
     same_area = (later.pattern == "10-2") == (exam.pattern == "10-2")
-    return same_area and bool(later.db.size or not exam.db.size)
+    as_fine = later.stimulus in ("III", exam.stimulus)
+    return same_area and as_fine and bool(later.db.size or not exam.db.size)
 
 
 def one_a_day(

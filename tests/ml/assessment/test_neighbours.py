@@ -101,6 +101,13 @@ CASES = {
         "unusable_test",
         "review",
     ),
+    "a scotoma, then size V": (
+        lambda: with_fields(
+            (*hazards.HAZARDS["new scotoma"].record().right.record.fields, lone_field(stimulus="V"))
+        ),
+        "new_scotoma",
+        "review",
+    ),
     "unread points, then an MD": (
         lambda: adding(lone_field(loss_db=20, stimulus="IV"), typed_in(0, TODAY)),
         "unusable_test",
