@@ -40,10 +40,13 @@ def treatment_periods(record: EyeRecord, every: Sequence[MeasuredSeries]) -> tup
     """The whole record as periods, each beginning where the one before ends. Empty without a change."""
     if not (changes := _changes(record)):
         return ()
+    first_test = min((exam.date for exam in record.exams), default=None)
 
     def period(start: dt.date | None, end: dt.date | None) -> Period:
         low, high = start + DAY if start else dt.date.min, end or dt.date.max
         readings = [mmhg for date, mmhg in record.pressures if low <= date <= high]
+        if start and start == first_test:  # it is the starting point of what follows, and of nothing before
+            low = start
         return Period(
             label=f"After {', '.join(changes[start])}" if start else f"Before {changes[high][0]}",
             start=start,

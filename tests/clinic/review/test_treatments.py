@@ -85,7 +85,7 @@ def test_every_test_and_pressure_is_in_one_period_and_each_rate_has_its_own_date
     periods = page.context["summary"].by_side["OS"].periods
     assert [(period.label, period.mean_pressure, bool(period.rates)) for period in periods] == [
         ("Before Latanoprost", 10, False),
-        ("After Latanoprost", 11.5, False),
+        ("After Latanoprost", 11.5, True),
         ("After Timolol", 13.5, False),
         ("After stopping Timolol", 15.5, False),
         ("After Timolol", 18.5, True),
