@@ -177,8 +177,8 @@ def _period_row(period: Period, clinic: Clinic) -> Row:
     since = f"from {day(period.start, clinic)}" if period.start else f"to {day(period.end, clinic)}"
     return (
         f"{period.label}, {since}",
-        f"{_short(field)}\n{rate_span(field)}" if field else "–",
-        f"{signed(rnfl.per_year)}\n{rate_span(rnfl)}" if rnfl else "–",
+        f"{_short(field)}, {rate_span(field)}" if field else "–",
+        f"{signed(rnfl.per_year)}, {rate_span(rnfl)}" if rnfl else "–",
         number(period.mean_pressure),
     )
 

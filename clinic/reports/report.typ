@@ -85,13 +85,12 @@
       ))),
     )
   })
-  block(breakable: eye.periods.len() > 10, grid(
-    columns: (108mm, 1fr), column-gutter: 10pt,
-    if eye.sectors.len() > 0 {
-      rows((1fr, auto, auto, auto, auto), (eye.side + " field / disc sector", "dB", "dB a year", "µm", "µm a year"), eye.sectors)
-    },
-    if eye.periods.len() > 0 { rows((1fr, auto, auto, auto), ("Treatment", "dB a year", "µm a year", "mmHg"), eye.periods) },
-  ))
+  if eye.sectors.len() > 0 {
+    block(breakable: false, rows((1fr, auto, auto, auto, auto), (eye.side + " field / disc sector", "dB", "dB a year", "µm", "µm a year"), eye.sectors))
+  }
+  if eye.periods.len() > 0 {
+    block(breakable: eye.periods.len() > 10, rows((1fr, auto, auto, auto), (eye.side + " treatment", "dB a year", "µm a year", "mmHg"), eye.periods))
+  }
 }
 
 // The top margin grows with the name, so that a long one is never cut off.

@@ -12,7 +12,7 @@ from ml.exams import Field
 from ml.fields.grids import as_seen
 
 APART_DAYS = 550  # an older field of one eye may credit it with sight that it has since lost
-OUTER_MISSES = 3
+CENTRAL_MISSES, MISSES = 2, 3  # a single one is common, and is often an eye's blind spot
 LEAST_ACUITY_LOGMAR = 0.3  # 6/12
 
 
@@ -52,7 +52,7 @@ def prompt(charts: Sequence[Chart], field: BinocularField | None, found: Sequenc
     reasons = []
     if any(finding.code in NEUROLOGICAL for finding in found):
         reasons.append("the loss in both fields follows the vertical midline")
-    if field and not field.only and (field.central_misses or field.missed.sum() >= OUTER_MISSES):
+    if field and not field.only and (field.central_misses >= CENTRAL_MISSES or field.missed.sum() >= MISSES):
         reasons.append("both eyes miss the same places")
     elif all(chart.stage in STAGES[2:] for chart in charts):
         reasons.append("both fields have at least moderate loss")

@@ -134,7 +134,8 @@ def test_the_binocular_field_misses_only_what_both_eyes_miss_at_the_same_place()
 
     shared = codec.decode(codec.encode(with_holes([(-9, 9), (3, 9)], [(-9, 9)])), Assessment)
     assert shared.binocular.xy[shared.binocular.missed].tolist() == [[-9, 9]]
-    assert "1 within 20°" in shared.binocular.text and "Esterman" in shared.driving
+    assert "1 within 20°" in shared.binocular.text and not shared.driving
+    assert "Esterman" in with_holes([(-9, 9), (-3, 9)], [(-9, 9), (-3, 9)]).driving
 
 
 def test_a_blind_eye_lends_nothing_and_an_untested_one_gives_no_binocular_field():
