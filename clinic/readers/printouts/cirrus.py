@@ -119,6 +119,16 @@ def _columns(words: Words, first_row: Box, frame: Frame, stated: tuple[float, fl
     return headings if len(headings) == 2 else [frame.point(x, 0)[0] for x in stated]
 
 
+def _in_cell(sheet: Sheet, cell: Box, pitch: float, form: Form) -> Value:
+    """By the words in it, or else by its ink: a value that fills its cell runs into its neighbour's."""
+    words = sheet.words.inside(cell.grown(-0.06 * pitch, 0))  # a rule between cells can pass for a 1
+    value = recognise.from_words(sheet, words, form)
+    for margin in 0.1, 0.01:
+        if not (value.text or value.exact):
+            value = recognise.from_ink(cell.grown(-margin * pitch, 0).cut(sheet.lettering), form, cell)
+    return value
+
+
 def _fill_table(
     sheet: Sheet, part: Part, table: Mapping[str, tuple[str, float, Form]], frame: Frame, columns: list[float]
 ) -> None:
@@ -128,12 +138,7 @@ def _fill_table(
         cell = Box.at(middle, row.y if row else frame.point(0, y)[1], pitch, 0.014 * frame.height)
         if name == SYMMETRY:
             cell = Box.at(sum(columns) / 2, cell.y, 2 * pitch, cell.height)
-        if words := sheet.words.inside(cell.grown(-0.06 * pitch, 0)):  # a rule between cells can pass for a 1
-            part.values[name] = recognise.from_words(sheet, words, form)
-        else:
-            part.values[name] = recognise.from_ink(
-                cell.grown(-0.1 * pitch, 0).cut(sheet.lettering), form, cell
-            )
+        part.values[name] = _in_cell(sheet, cell, pitch, form)
         part.colours[name] = dials.colour(sheet.pixels, cell.grown(-0.15 * pitch, -0.15 * cell.height))
 
 

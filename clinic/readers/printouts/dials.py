@@ -16,6 +16,14 @@ LEAST_EDGE = 0.4  # of a whole, sharp outline
 TEMPORAL_HOUR = {"OD": 9, "OS": 3}
 
 
+def _enclosed(paper: np.ndarray, least: float, most: float) -> np.ndarray:
+    """True on each patch of paper that has print all round it, and an area within these limits."""
+    _, labels, stats, _ = cv2.connectedComponentsWithStats(paper.astype(np.uint8), connectivity=4)
+    inner = (least <= stats[:, cv2.CC_STAT_AREA]) & (stats[:, cv2.CC_STAT_AREA] <= most)
+    inner[np.concatenate([labels[0], labels[-1], labels[:, 0], labels[:, -1]])] = False
+    return inner[labels] & paper
+
+
 def find(sheet: Sheet, near: Point, radius: float, reach: float, flat: float = 1.0) -> Box | None:
     """The dial of about this radius whose centre is within `reach`. `flat` is its height over its width."""
     window = Box.at(*near, 0, 0).grown(reach + 1.4 * radius).within(sheet.pixels)
@@ -23,7 +31,10 @@ def find(sheet: Sheet, near: Point, radius: float, reach: float, flat: float = 1
         return None
     across = SEARCH_RADIUS / radius
     down = across / flat
-    printed = np.clip((245 - weakest_channel(window.cut(sheet.pixels)).astype(np.float32)) / 40, 0, 1)
+    light = weakest_channel(window.cut(sheet.pixels))
+    printed = np.clip((245 - light.astype(np.float32)) / 40, 0, 1)
+    # Wedges above normal are white, and their outline may be faint.
+    printed[_enclosed(light > 242, least=0.05 * radius**2, most=2 * radius**2)] = 1
     small = cv2.resize(printed, None, None, across, down, cv2.INTER_AREA)
     slopes = [cv2.Sobel(small, cv2.CV_32F, *axis) / 4 for axis in ((1, 0), (0, 1))]
     best, found = LEAST_EDGE, None

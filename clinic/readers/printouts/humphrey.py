@@ -12,7 +12,7 @@ from clinic.readers.printouts.geometry import Box
 from clinic.readers.printouts.recognise import one_of, shaped
 from clinic.readers.printouts.report import ABSENT, UNREAD, Part, Value
 from clinic.readers.printouts.sheet import Sheet
-from clinic.readers.printouts.words import Word, Words, joined
+from clinic.readers.printouts.words import Word, Words, joined, key_of
 
 LEAST_PLOT = 130  # pixels across the total deviation plot: a page about 650 wide
 RATE = shaped(r"(\d{1,3}%|\d\d?/\d\d?|N/A)(?:[xX×]{1,2})?")
@@ -37,11 +37,12 @@ EYE_NAMES = {"OD": "OD", "OS": "OS", "Right": "OD", "Left": "OS"}
 
 
 def is_single_field(words: Words) -> bool:
-    """Overview and progression pages have several tests."""
+    """Overview and progression pages have several tests. A very poor field's page also mentions the plot."""
     own = words.mention("Single Field Analysis") or (
         words.mention("Fixation Monitor") and words.mention("Total Deviation")
     )
-    return own and len(words.every("Total Deviation")) <= 1
+    captions = [phrase for phrase in words.phrases if key_of(joined(phrase)) == key_of("Total Deviation")]
+    return own and sum(not phrase[-1].text.endswith(".") for phrase in captions) <= 1
 
 
 def _stated_eye(sheet: Sheet, words: Words) -> Value:

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from clinic.readers import perimetry
-from clinic.readers.printouts import fields, recognise
+from clinic.readers.printouts import covered, fields, recognise
 from clinic.readers.printouts.geometry import Box
 from clinic.readers.printouts.plots import STEPS, Cell, Plot
 from clinic.readers.printouts.recognise import shaped
@@ -148,10 +148,12 @@ def read(
             np.mean([one for one in shifts if abs(one - np.percentile(shifts, 50, method="nearest")) <= 1])
         )
     values, clear = {}, {"total", "pattern"}
+    sure = {cell: value.text for cell, value in zip(cells, found["db"], strict=True) if not value.doubt}
     for at, name in enumerate(names["db"]):
         value, total, general = (found[plot][at] for plot in ("db", "total", "pattern"))
         if blind[at]:
-            values[name] = replace(value, dispensable=True)
+            text = covered.likeliest(numbers, cells[at], value.text, sure) if value.doubt else value.text
+            values[name] = replace(value, text=text, dispensable=True)
             continue
         if np.isnan(hill[at]):
             value = value.doubted("Too few deviations could be read to check this by.")

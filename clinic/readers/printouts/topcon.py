@@ -24,7 +24,9 @@ _EYE = re.compile(r"[O0]([DS]) ?[(\[]?([RL])[)\]]?")
 
 
 def is_hood_report(words: Words) -> bool:
-    return words.mention("Hood report", "with VF test points")
+    """Its title may be cropped off with the name. A Spectralis's has both views too, but other labels."""
+    untitled = all(words.mention(label) for label in ("Retina View", "Field View", "Capture Date"))
+    return untitled or words.mention("Hood report", "with VF test points")
 
 
 def _eye(words: Words) -> Value:
@@ -40,8 +42,13 @@ def _frame(sheet: Sheet) -> Frame:
     found = [(place, box) for label, place in LABELS.items() if (box := sheet.words.find(label))]
     across = [Anchor(x, box.left) for (x, _), box in found if x]
     down = [Anchor(y, box.y) for (_, y), box in found if y]
+    far_apart = len(across) > 1 and max(across).stated - min(across).stated > 0.3
+    if far_apart and (frame := Frame.fitted(across, down, A4_ON_SIDE)):
+        return frame
+    # Without its heading, the picture is taken to span the page and to end where that does.
     height, width = sheet.pixels.shape[:2]
-    return Frame.fitted(across, down, A4_ON_SIDE) or Frame(0, 0, width, height)
+    frame = Frame(0, height - width * A4_ON_SIDE, width, width * A4_ON_SIDE)
+    return frame.pinned((0, down[0].stated), (0, down[0].found)) if down else frame
 
 
 def _pies(sheet: Sheet, frame: Frame) -> tuple[Box | None, Box | None]:

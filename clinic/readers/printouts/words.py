@@ -79,8 +79,11 @@ class Words:
 
     def label(self, *names: str) -> Box | None:
         """The first of these that has its colon, so that "Patient" is not found in "Patient ID:"."""
-        boxes = (box for name in names for box in self.every(name))
-        return next((box for box in boxes if joined(self.inside(box)).endswith(":")), None)
+        for box in (box for name in names for box in self.every(name)):
+            with_colon = self.inside(box._replace(right=box.right + box.height))
+            if joined(self.inside(box)).endswith(":") or ":" in (word.text for word in with_colon):
+                return box
+        return None
 
     def mention(self, *names: str) -> bool:
         """True if one of the names is anywhere in the text, even as a part of a word."""

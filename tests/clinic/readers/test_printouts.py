@@ -6,6 +6,7 @@ import json
 import subprocess
 import sys
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -15,7 +16,7 @@ from clinic.readers import detect, listing, pictures
 from clinic.readers.contents import Identity, Refused
 from clinic.readers.pdf import Header
 from clinic.readers.pdf import read as read_pdf
-from clinic.readers.printouts import checks, fields, layouts, scans
+from clinic.readers.printouts import checks, dials, fields, layouts, scans
 from clinic.readers.printouts.geometry import Box
 from clinic.readers.printouts.report import UNCLEAR, Part, Value
 from clinic.readers.printouts.words import Word, Words
@@ -52,6 +53,33 @@ def test_real_humphrey_pages_read_exactly(shared, name):
         assert field["date"] is None and "day or the month" in field["doubts"]["date"]
     else:
         assert (field["date"], field["false_positives"]) == ("2025-09-08", printed["false_pos_pct"] / 100)
+
+
+def test_a_threshold_under_the_blind_spots_triangle_is_matched_against_the_pages_own_digits(shared):
+    right, left = (
+        np.array(Image.open(shared / f"exports/printouts/hfa3_a_{eye}.png").convert("RGB"))
+        for eye in ("od", "os")
+    )
+    left[369:385, 289:311] = left[338:354, 319:341]  # a 29, into the blind spot
+    left[376:383, 299:310] = np.minimum(left[376:383, 299:310], right[359:366, 450:461])
+    left[353:358, 303:316] = left[360:364, 303:316] = 255
+    [field] = listed(paper.saved(Image.fromarray(left)))
+    assert field["points"][28] | {"x": -15, "y": -3, "db": 29} == field["points"][28]
+    assert "triangle" in field["doubts"]["db_-15_-3"]
+
+
+def test_a_hood_report_is_read_without_its_title_and_identity():
+    page = drawn(oct_pages.topcon_hood)
+    whole = page.picture()
+    cropped = whole.crop((50, round(0.139 * whole.height), whole.width - 50, whole.height))
+    assert paper.differences(page.truth, listed(paper.saved(paper.scanned(cropped, 1200)))) == []
+
+
+def test_a_pie_of_white_wedges_with_a_faint_outline_is_found():
+    page = paper.Paper(np.random.default_rng(0), 1, width=400)
+    page.pie(0.52, 0.47, 0.18, ["white"] * 4, "#dddddd")
+    pie = dials.find(SimpleNamespace(pixels=np.asarray(page.image)), (200, 200), 75, 40)
+    assert (pie.x, pie.y, pie.width) == pytest.approx((208, 188, 144), abs=4)
 
 
 def test_a_cirrus_export_is_read_with_its_maps_and_a_profile():
@@ -120,10 +148,26 @@ def test_each_page_of_a_file_is_its_own_report_and_the_asymmetry_chart_is_none()
     ] * 2
 
 
-def test_reports_that_only_look_like_known_ones_are_not_taken_for_them():
-    def words(title):
-        return Words(Word(text, Box(50 * at, 0, 50 * at + 45, 12)) for at, text in enumerate(title.split()))
+def words(*lines):
+    return Words(
+        Word(text, Box(50 * at, 20 * row, 50 * at + (5 if text == ":" else 45), 20 * row + 12))
+        for row, line in enumerate(lines)
+        for at, text in enumerate(line.split())
+    )
 
+
+def test_a_very_poor_fields_note_is_no_second_total_deviation_plot():
+    page = "Fixation Monitor:", "Total Deviation"
+    assert layouts.named_in(words(*page, "See Total Deviation plot.", "Refer to", "Total Deviation."))
+    assert not layouts.named_in(words(*page, "Total Deviation"))
+
+
+def test_a_label_whose_colon_stands_apart():
+    assert words("Name : Quill").label("Name") and not words("Patient ID: 7").label("Patient")
+
+
+def test_reports_that_only_look_like_known_ones_are_not_taken_for_them():
+    assert layouts.named_in(words("Hood Glaucoma Report", "Retina View", "Field View")) is None
     assert layouts.named_in(words("RNFL Single Exam Report OU")).title == "Spectralis RNFL report"
     for title in "Minimum Rim Width & RNFL Single Exam Report", "PanoMap RNFL Symmetry", "RNFL Change Report":
         assert layouts.named_in(words(title)) is None
