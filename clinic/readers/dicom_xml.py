@@ -1,5 +1,6 @@
 """A perimeter's DICOM object dumped as XML: by dcm4che 2, by DCMTK, or in the standard's model (PS3.19)."""
 
+from base64 import b64decode
 from xml.etree.ElementTree import Element
 
 from pydicom.dataset import Dataset
@@ -19,6 +20,13 @@ def _text(node: Element) -> str:
     return (node.findtext("Value") or node.text or "").strip()
 
 
+def _untyped(node: Element) -> str:
+    """A private value whose file did not state its type, which a dump gives in base 64 or in hexadecimal."""
+    if node.get("binary") == "yes":
+        return bytes.fromhex(_text(node).replace("\\", "")).decode("latin-1")
+    return b64decode(node.findtext("InlineBinary") or _text(node)).decode("latin-1")
+
+
 def _dataset(parent: Element) -> Dataset:
     dataset = Dataset()
     for node in parent:
@@ -31,6 +39,8 @@ def _dataset(parent: Element) -> Dataset:
             dataset.add_new(tag, vr, _NUMBERS[vr](first))
         elif vr in _TEXT:
             dataset.add_new(tag, "UT", _text(node))  # as plain text, which is how the readers take them
+        elif tag >> 16 == zeiss_tags.GROUP and (node.get("binary") or node.find("InlineBinary") is not None):
+            dataset.add_new(tag, "UT", _untyped(node))
     return dataset
 
 

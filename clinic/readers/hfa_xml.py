@@ -167,8 +167,11 @@ def emr_tests(export: Element) -> Iterator[tuple[Element, Element]]:
 
 def emr_exams(export: Element, series: Element, who: Identity, order: DateOrder) -> list[Exam]:
     def values(name: str) -> str:
-        """Releases differ in how deep they put a value, and in which module."""
-        return text(export, f".//{name}")
+        """Releases differ in how deep they put a value, in which module, and in how they group it."""
+        group, _, part = name.rpartition("_")
+        paths = f".//{name}", f".//{group}s//{part}", f".//{group}//{part}", f".//{name}/value"
+        found = (cells.clean(node.text or "") for path in paths for node in export.iterfind(path))
+        return next(filter(None, found), "")
 
     if len(export.findall(".//CZM_HFA_Series_M")) > 1:
         raise BadValue("several tests share one analysis; export each by itself")

@@ -38,7 +38,8 @@ def _parsed(values: Values, name: str, parse: Callable[[str], T]) -> T:
 
 
 def _number(values: Values, name: str, low: float, high: float) -> float | None:
-    return _parsed(values, name, lambda text: cells.within(cells.number(text.removesuffix("%")), low, high))
+    """The perimeter may put XX after a rate that is too high."""
+    return _parsed(values, name, lambda text: cells.within(cells.number(text.rstrip("%xX ")), low, high))
 
 
 def _counted(values: Values, name: str) -> float | None:

@@ -79,7 +79,7 @@ def impossible_indices(
         and md + (psd or 0) / 2 > TOO_GOOD_DB
         and (false_positives or 0) <= TRIGGER_HAPPY
     ):
-        return {"md": "No reliable field has so high an MD with this PSD. Check the MD's sign."}
+        return {"md": "Very few reliable fields have so high an MD with this PSD. Check the MD's sign."}
     return {}
 
 

@@ -1,14 +1,24 @@
+import io
 import shutil
 import socket
 import subprocess
 from unittest import mock
 
+import numpy as np
+import pydicom
 import pytest
+from pydicom import uid
 
 from clinic.intake import batches, folders
 from clinic.intake.listening import Listener
 from clinic.intake.models import Batch, Receiver, Upload, WatchedFolder
+from clinic.readers.pictures import pixels
+from clinic.records import originals
 from tests.clinic.intake.exports import dicom, exams, fields, intake_work, states
+from tests.clinic.readers import made
+
+# Not the storescu that pynetdicom installs.
+STORESCU = shutil.which("storescu", path="/usr/bin:/usr/local/bin:/opt/homebrew/bin")
 
 
 def test_a_watched_file_is_taken_once_and_only_when_finished(db, tmp_path):
@@ -43,16 +53,14 @@ def listener(transactional_db):
 
 
 def test_the_receiver_with_storescu(listener, tmp_path):
-    assert shutil.which("storescu"), "Install DCMTK."
+    assert STORESCU, "Install DCMTK."
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     for number, field in enumerate(fields(2)):
         (tmp_path / f"{number}.dcm").write_bytes(dicom(field))
 
     def store(caller, called="ARCUATE", *options):
-        # Not the storescu that pynetdicom installs.
-        program = shutil.which("storescu", path="/usr/bin:/usr/local/bin:/opt/homebrew/bin")
-        command = [program, "-v", "-R", *options, "-aet", caller, "-aec", called, "127.0.0.1", str(port)]
+        command = [STORESCU, "-v", "-R", *options, "-aet", caller, "-aec", called, "127.0.0.1", str(port)]
         done = subprocess.run([*command, *tmp_path.glob("*.dcm")], capture_output=True, text=True, timeout=60)
         return done.stdout + done.stderr
 
@@ -78,3 +86,23 @@ def test_the_receiver_with_storescu(listener, tmp_path):
     Receiver.objects.update(enabled=False)
     listener.turn()
     assert not listener.services
+
+
+def test_lossless_jpeg_and_jpeg_ls_from_dcmtk_come_through_the_receiver_exactly(listener, tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    Receiver.objects.create(port=port).senders.create(ae_title="CAMERA", address="127.0.0.1")
+    listener.turn()
+    values, plain, packed = pixels(made.picture()), tmp_path / "plain.dcm", tmp_path / "packed.dcm"
+    plain.write_bytes(made.dicom_of(uid.OphthalmicPhotography8BitImageStorage, values))
+    for packer, offer in ("dcmcjpeg", "-xs"), ("dcmcjpls", "-xt"):
+        subprocess.run([packer, plain, packed], check=True)
+        command = [STORESCU, "-R", offer, "-aet", "CAMERA", "-aec", "ARCUATE", "127.0.0.1", str(port), packed]
+        subprocess.run(command, check=True, timeout=60)
+    for batch in Batch.objects.all():
+        batches.close(batch)
+    intake_work()
+    received = [originals.read(upload.file) for upload in Upload.objects.filter(state="loose").order_by("pk")]
+    syntaxes = [pydicom.dcmread(io.BytesIO(data)).file_meta.TransferSyntaxUID for data in received]
+    assert syntaxes == [uid.JPEGLosslessSV1, uid.JPEGLSLossless]
+    assert all(np.array_equal(pixels(data), values) for data in received)

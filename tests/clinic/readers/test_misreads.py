@@ -3,6 +3,7 @@
 import datetime as dt
 import json
 import struct
+import subprocess
 from dataclasses import replace
 
 import numpy as np
@@ -99,9 +100,18 @@ def test_a_test_date_settles_the_century_of_a_two_digit_birth_year():
     assert read(data).readings[0].identity.birth_date == dt.date(1925, 3, 4)
 
 
-def test_emr_answers_are_found_at_any_depth_and_as_counts():
-    counted = made.tags(false_positives=made.tags(false_positive_trials=10, false_positive_errors=4))
-    data = made.emr_xml().replace(made.tags(false_positive_percent=4).encode(), counted.encode())
+@pytest.mark.parametrize(
+    "written",
+    [
+        made.tags(false_positives=made.tags(false_positive_trials=10, false_positive_errors=4)),
+        made.tags(false_positives=made.tags(trials=10, errors=4)),
+        made.tags(false_positive=made.tags(percent=40)),
+        made.tags(false_positive_percent=made.tags(value=40)),
+        made.tags(false_positive_percent="", false_positives=made.tags(false_positive_percent="40% XX")),
+    ],
+)
+def test_emr_answers_are_found_at_any_depth_and_as_counts(written):
+    data = made.emr_xml().replace(made.tags(false_positive_percent=4).encode(), written.encode())
     assert exam(data).false_positives == 0.4
 
 
@@ -233,6 +243,14 @@ def test_zeiss_index_tags_stand_in_for_a_page_that_cannot_be_read(options):
     assert (field.device.md, field.false_positives, field.date.day, field.db.size) == (-6.25, 0.22, 19, 0)
     readable = write_encapsulated(WHO, made.field(), write_report(WHO, made.field()))
     assert exam(with_tags(readable, **options)).db.size == 54
+
+
+@pytest.mark.parametrize("options", [["+Wb"], ["+Wb", "+Eb"], ["-nat", "+Eb"]])
+def test_dcmtks_dump_of_index_tags_that_state_no_type(shared, tmp_path, options):
+    source, implicit = shared / "exports/faults/hfa_epdf_picture_with_index_tags.dcm", tmp_path / "a.dcm"
+    subprocess.run(["dcmconv", "+ti", source, implicit], check=True)
+    field = exam(subprocess.run(["dcm2xml", *options, implicit], check=True, capture_output=True).stdout)
+    assert (field.device.md, field.false_negatives) == (-6.25, 0.09)
 
 
 def test_the_standards_xml_model_names_a_private_block_by_its_creator():
