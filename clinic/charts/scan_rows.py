@@ -31,15 +31,6 @@ class ScanRow:
     score: ShownScore | None
     hottest: str  # where the heatmap peaks, if anywhere
 
-    @property
-    def device_colours(self) -> dict[str, list[str]]:
-        """The means that the device's own report showed in red, and in yellow."""
-        found = {
-            colour: [name for region, name in NAMES.items() if self.value.colours.get(region) == colour]
-            for colour in ("red", "yellow")
-        }
-        return {colour: names for colour, names in found.items() if names}
-
 
 def _heatmap(score: ShownScore | None, degrees: int) -> np.ndarray | None:
     if not score or not score.explanation:

@@ -10,6 +10,7 @@ from clinic.accounts.roles import CLINICIAN, SignedInRequest, allow
 from clinic.analysis import model_reports
 from clinic.analysis.model_reports import ModelReport
 from clinic.analysis.results import Standing
+from clinic.charts.device_values import Cell, Table, cell, rnfl_tables
 from clinic.charts.oct_trends import gcipl_figure, trend_figure
 from clinic.charts.plots import Figure
 from clinic.charts.scan_rows import ScanRow, scan_rows
@@ -64,6 +65,10 @@ class RnflReport:
         return any(row.profile or row.has_bscan for row in self.rows)
 
     @property
+    def printed(self) -> list[Table]:
+        return rnfl_tables([row.value for row in self.rows])
+
+    @property
     def last_scored(self) -> ScanRow | None:
         return next((row for row in reversed(self.rows) if row.score), None)
 
@@ -81,13 +86,17 @@ class GciplTable:
         return [macula.NAMES[region] for region in self.series.regions]
 
     @property
-    def rows(self) -> list[tuple[MaculaScan, list[float | None], str]]:
+    def rows(self) -> list[tuple[MaculaScan, list[Cell], str]]:
         """Each scan by date, with its thicknesses and why it is left out, if it is."""
         scans = [*((scan, "") for scan in self.series.scans), *self.series.left_out]
         return [
-            (scan, [scan.gcipl_um.get(region) for region in self.series.regions], left_out)
+            (scan, [cell(scan, name, scan.gcipl_um.get(name)) for name in self.series.regions], left_out)
             for scan, left_out in sorted(scans, key=lambda pair: pair[0].date)
         ]
+
+    @property
+    def coloured(self) -> bool:
+        return any(scan.colours for scan, _, _ in self.rows)
 
     @property
     def rates(self) -> list[Trend | None]:

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from django.urls import reverse
 
-from clinic.charts import disc, rnfl_scans
+from clinic.charts import device_values, disc, rnfl_scans
 from clinic.readers.detect import read
-from ml.exams import MaculaScan
+from ml.exams import MaculaScan, RnflScan
 from ml.oct.analysis import summarise_scan
 from ml.simulation.rnfl import simulate_scans
 from tests.support import serious_findings
@@ -84,6 +84,31 @@ def test_macular_values_alone_get_a_rate_without_the_unusable_scan(
     work()
     html = html_of(signed_in("clinician"), patient.eyes.get(side="OS"))
     assert "<b>−2.00</b>" in html and "Signal strength 3." in html and "Average GCIPL thickness" in html
+
+
+def test_a_left_eyes_printed_values_keep_the_devices_colours_and_hours(patient_with, work, signed_in):
+    visit = {"eye": "OS", "date": dt.date(2024, 1, 1), "device": "Cirrus"}
+    scan = RnflScan(
+        **visit,
+        sectors_um={"g": 75},
+        quadrants_um={"t": 74, "s": 73, "n": 76, "i": 79},
+        clock_hours_um=np.arange(70.0, 82),
+        disc={"vertical_cdr": 0.8},
+        colours={"g": "yellow", "qs": "white", "h10": "red", "vertical_cdr": "grey"},
+    )
+    patient = patient_with([scan, MaculaScan(**visit, gcipl_um={"g": 71, "ti": 55}, colours={"ti": "red"})])
+    work()
+    html = html_of(signed_in("clinician"), patient.eyes.get(side="OS"))
+    coloured = re.findall(r"<td[^>]*device-(\w+)[^>]*>\s*([^<\s]*)", html)
+    assert coloured == [
+        ("yellow", "75*"),
+        ("white", "73"),
+        ("grey", "0.80"),
+        ("red", "80**"),
+        ("red", "55**"),
+    ]
+    hours = device_values.rnfl_tables([scan])[1].headings
+    assert (hours[0], hours[3], hours[10]) == ("3 (T)", "12 (S)", "5")
 
 
 def test_the_temporal_sector_lies_on_the_side_that_the_fundus_shows_it():
