@@ -134,13 +134,23 @@ class FieldForm(_TestForm):
             "thresholds": "\n".join(rows),
         }
 
+    def _vouches_for(self, md: float) -> bool:
+        """Asks whether so high an MD is really printed, as a few are. A tick holds for that MD alone."""
+        ticked = self.data.get("md_as_printed") == f"{md:g}"
+        self.fields["md_as_printed"] = forms.BooleanField(
+            label=f"The print-out shows an MD of +{md:.2f} dB, with no minus sign",
+            required=False,
+            widget=forms.CheckboxInput({"value": f"{md:g}"}, check_test=lambda _: ticked),
+        )
+        self.order_fields(["md_as_printed"])
+        return ticked
+
     def build(self, said: dict[str, Any], visit: dict[str, Any]) -> list[exams.Exam]:
         from ml.fields.analysis import analyse_field
 
         pattern, typed = said["pattern"], said["thresholds"]
-        if found := fields.impossible_indices(
-            *(said[name] for name in ("md", "psd", "vfi", "false_positives"))
-        ):
+        found = fields.impossible_indices(*(said[name] for name in ("md", "psd", "vfi", "false_positives")))
+        if "vfi" in found or (found and not self._vouches_for(said["md"])):
             raise forms.ValidationError(found["md"])
         field = exams.Field(
             **visit,

@@ -104,6 +104,9 @@ def are_one(a: Any, b: Any) -> bool:
     """Whether two values of one kind, whose fingerprints differ, are still the same test."""
     if isinstance(a, exams.Field):
         return _same_field(a, b)
+    if isinstance(a, exams.Picture):  # a report's map, cut from its PDF and from a picture of that
+        timed = a.from_picture and b.from_picture and a.time is not None
+        return timed and (a.shows, a.time) == (b.shows, b.time)
     if not isinstance(a, exams.RnflScan | exams.MaculaScan) or (
         a.device and b.device and a.device != b.device
     ):

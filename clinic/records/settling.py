@@ -92,7 +92,8 @@ def _tests(versions: list[Version]) -> list[_Test]:
         value, mark = as_read(version), version.fingerprint
         if version.mirrored and (flipped := mirroring.mirrored(value)) is not value:
             value, mark = flipped, same_test.fingerprint(flipped)
-        rank = same_test.detail(value), version.richness, len(version.payload), bytes(version.payload), mark
+        size = len(version.png if version.kind == "picture" else version.payload)
+        rank = same_test.detail(value), version.richness, size, bytes(version.payload), mark
         read.append((rank, mark, version, value))
     tests: list[_Test] = []
     by_mark: dict[str, _Test] = {}

@@ -2,11 +2,14 @@
 
 import copy
 import datetime as dt
+import io
 from dataclasses import replace
 from functools import cache
 
+import numpy as np
 import pytest
 from django.urls import reverse
+from PIL import Image
 
 from clinic.intake import confirming, decisions, documents, rereading, undoing, waiting
 from clinic.intake.confirm_form import ConfirmForm
@@ -15,7 +18,9 @@ from clinic.readers import detect
 from clinic.readers.printouts import files
 from clinic.records import loading
 from clinic.records.corrections import Cannot
-from clinic.records.models import Exam
+from clinic.records.filing import Filing, file_exams
+from clinic.records.models import Exam, ExamImage
+from ml.exams import Picture
 from tests.clinic.intake.exports import ANA, dicom, exams, fields, image, intake_work, patient, send, states
 from tests.fixtures.printouts import field_pages, oct_pages, paper
 from tests.fixtures.printouts.paper import DAY, WHO, drawn, text_pdf
@@ -185,6 +190,25 @@ def test_retyping_starts_from_what_was_typed_and_a_lost_minus_is_refused(signed_
     typed |= {"md": -2.5, "psd": 2.4, "false_positives": "5%", "thresholds": rows}
     assert client.post(url, typed).status_code == 302
     assert client.get(url).context["form"].initial.items() >= typed.items()
+
+    high = typed | {"md": "3.5", "psd": "4", "thresholds": ""}
+    assert 'name="md_as_printed" value="3.5"' in client.post(url, high).text
+    assert client.post(url, high | {"md": "8.5", "md_as_printed": "3.5"}).status_code == 200
+    assert client.post(url, high | {"md_as_printed": "3.5"}).status_code == 302
+    assert client.get(url).context["form"].initial["md"] == 3.5
+
+
+@pytest.mark.parametrize("sides", [(40, 90), (90, 40)])
+def test_a_map_from_a_report_and_from_a_picture_of_it_is_one_and_the_sharper_is_kept(patient_with, sides):
+    def cut(side, time=dt.time(10, 42), shows="rnfl_thickness"):
+        pixels = np.random.default_rng(side).integers(256, size=(side, side, 3), dtype=np.uint8)
+        return Picture(eye="OS", date=DAY, time=time, from_picture=True, shows=shows, pixels=pixels)
+
+    eye = patient_with([cut(20, dt.time(10, 44)), cut(30, shows="rnfl_deviation")]).eyes.get(side="OS")
+    for side in sides:
+        file_exams([Filing(eye.pk, cut(side))])
+    kept = [Image.open(io.BytesIO(one.png)).width for one in ExamImage.objects.all()]
+    assert sorted(kept) == [20, 30, 90]
 
 
 def test_a_report_is_confirmed_from_the_keyboard(page_as):
