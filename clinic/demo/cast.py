@@ -67,6 +67,8 @@ STORIES = [
         Story("fast", "stable", 12, operation=name)
         for name in ("Trabeculectomy", "Baerveldt tube", "PreserFlo")
     ],
+    Story("stable", "stable", 10, "haemorrhage", days_ago=2, mishap=mishaps.HAEMORRHAGE),
+    Story("healthy", "healthy", 7, "hypertensive", days_ago=9, mishap=mishaps.CUPS_MEASURED),
 ]
 FAMILY_NAMES = (
     "Abara", "Bergström", "Castillo", "Dubois", "Eriksen", "Farouk", "García", "Haddad", "Ivanov", "Jensen",

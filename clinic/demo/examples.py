@@ -107,6 +107,12 @@ FINDINGS = [
             "unread_report",
             "unread_report",
         ),
+        (
+            "Disc haemorrhage",
+            "Seen at the slit lamp, beside a steady field.",
+            "haemorrhage",
+            "disc_haemorrhage",
+        ),
         ("The wrong eye", "A blind spot on the wrong side keeps a field out.", "other_eye", "other_eye"),
     )
 ]
@@ -115,6 +121,7 @@ PATIENTS = [
     Example("After an operation", "A new baseline, with the rates before and after.", "operation"),
     Example("Cataract", "Diffuse loss in the fields, with no thinning on OCT.", "cataract"),
     Example("One eye, advanced", "24-2 and 10-2 series side by side.", "one_eyed"),
+    Example("Ocular hypertension", "The five-year risk of glaucoma, if left untreated.", "hypertensive"),
     Example("Noisy tests", "Unreliable fields, left out with their reason.", "noisy"),
     Example("Too few tests", "“Too early to tell” is an answer.", "too_few"),
     Example("Healthy", "Normal ageing does not count as change.", "healthy"),

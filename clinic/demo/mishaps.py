@@ -8,6 +8,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from ml.examination import CODED
 from ml.exams import NOT_SEEN_DB, Field, MaculaScan, RnflScan, Side, years_from_first
 from ml.fields.grids import blind_spot
 
@@ -26,6 +27,7 @@ class Mishap:
     scan: Callable[[RnflScan], RnflScan] = _unchanged
     pressure: float | None = None  # the newest, in mmHg
     acuity: float | None = None  # the newest, in logMAR
+    seen: tuple[tuple[str, float], ...] = ()  # other measurements of that day, each with its kind
     report: bool = False  # one arrives that cannot be read
     gcipl_loss_um: float = 0.0  # a year, in the lower temporal macula
 
@@ -67,6 +69,8 @@ NEW_SCOTOMA = Mishap(sides=("OS",), field=_lost(lambda x, y: (y == 9) & (x < 0) 
 OTHER_EYE = Mishap(field=_of_the_other_eye)
 OCT_DROP = Mishap(sides=("OS",), scan=_thinned)
 UNREAD_REPORT = Mishap(report=True)
+HAEMORRHAGE = Mishap(sides=("OS",), seen=(("disc_haemorrhage", CODED["disc_haemorrhage"].index("inferior")),))
+CUPS_MEASURED = Mishap(sides=("OD", "OS"), seen=(("cup_ratio", 0.5),))
 MACULAR_LOSS = Mishap(gcipl_loss_um=4.0)
 
 

@@ -26,8 +26,12 @@ from ml.exams import Document, Exam, Side
 from ml.simulation import pictures
 from ml.simulation.topcon import simulate_capture
 
-DIAGNOSES = {"healthy": "Glaucoma suspect", "cataract": "Ocular hypertension"}
-PRESSURES = {"fast": 22, "slow": 18, "advanced": 14, "cataract": 21}  # mmHg on treatment; otherwise 14
+DIAGNOSES = {
+    "healthy": "Glaucoma suspect",
+    "cataract": "Ocular hypertension",
+    "hypertensive": "Ocular hypertension",
+}
+PRESSURES = {"fast": 22, "slow": 18, "advanced": 14, "cataract": 21, "hypertensive": 23}  # mmHg; otherwise 14
 
 
 def _people() -> list[User]:
@@ -48,6 +52,8 @@ def _people() -> list[User]:
 def _history(player: Player, eye: Eye) -> None:
     """Diagnosis, treatment and a pressure for each visit."""
     name, operated_on = player.course_name(eye.side), player.operated_on if eye.side == "OD" else None
+    if player.story.example == "hypertensive":
+        name = "hypertensive"
     random = np.random.default_rng(player.seed(eye.side))
     dates = [date for date in player.dates if player.has_come(date)]
     treated = name not in DIAGNOSES
@@ -83,6 +89,7 @@ def _history(player: Player, eye: Eye) -> None:
     if mishap.acuity:
         values += [("acuity", date, acuity) for date in dates[:-1]]
     values += [
+        *((kind, dates[-1], value) for kind, value in mishap.seen),
         ("acuity", dates[-1], mishap.acuity or acuity),
         ("corneal_thickness", dates[0], round(random.normal(540, 25))),
         ("axial_length", dates[0], round(random.normal(23.8, 0.6), 1)),

@@ -25,6 +25,7 @@ from clinic.records.treatment_names import standard_names
 from clinic.reports import research
 from clinic.review.models import SignOff
 from clinic.review.service.filters import Filters
+from ml import examination
 from ml.assessment.chart import Chart
 from ml.assessment.record import EyeHistory
 from ml.exams import ANALYSED_KINDS, Field, Printed
@@ -103,7 +104,9 @@ def _history(eye: Eye, chosen: bool, shift: dt.timedelta) -> Rows:
         if one.kind == "pressure":
             yield "pressures", {"shifted_date": one.date - shift, "pressure": one.value}
         else:
-            yield "measurements", {"shifted_date": one.date - shift, "kind": one.kind, "value": one.value}
+            word = examination.word(one.kind, one.value) if one.kind in examination.CODED else ""
+            own: Cells = {"kind": one.kind, "value": one.value, "word": word}
+            yield "measurements", own | {"shifted_date": one.date - shift}
     for treatment in eye.treatments.all():
         yield (
             "treatments",

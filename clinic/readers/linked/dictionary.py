@@ -100,7 +100,8 @@ TABLES: dict[str, dict[str, str]] = {
         **_EYE,
         **_DATE,
         "kind": "Such as acuity (logMAR), refraction (D), axial_length (mm) or corneal_thickness (µm)",
-        "value": "In that unit",
+        "value": "In that unit, or a code",
+        "word": "What the code of a disc_haemorrhage or a lens_status means",
     },
     "treatments": {
         **_EYE,

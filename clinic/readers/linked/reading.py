@@ -16,6 +16,7 @@ from clinic.readers.linked import exams
 from clinic.readers.linked.dictionary import ABOUT, FORMAT, TABLES
 from clinic.readers.tables import Row, open_table
 from ml.assessment.record import Treatment
+from ml.examination import CODED
 from ml.exams import Side
 
 
@@ -99,6 +100,23 @@ def _details(row: Row) -> dict[str, str | int]:
     return {name: value for name, value in details.items() if value}
 
 
+def _measured(row: Row, kind: str, column: str) -> tuple[dt.date, str, float]:
+    value = exams.needed(row, column)
+    if kind in CODED and value not in range(len(CODED[kind])):
+        raise row.bad(column, f"is no code of {kind}")
+    return row.date("shifted_date"), kind, value
+
+
+def _treatment(row: Row) -> Treatment:
+    return Treatment(
+        kind=row.text("kind"),
+        name=row.text("name"),
+        date=row.date("shifted_date"),
+        reviewed=exams.flag(row, "reviewed"),
+        stopped=row.date("stopped", when="any") if row.filled("stopped") else None,
+    )
+
+
 def eyes_in(path: Path) -> list[LinkedEye]:
     """The eyes of `eyes.csv`, in its order. Rows of an eye that has been taken out of it are passed over."""
     eyes: dict[tuple[str, Side], LinkedEye] = {}
@@ -108,23 +126,15 @@ def eyes_in(path: Path) -> list[LinkedEye]:
             raise BadValue("this eye is listed twice")
         eyes[key] = LinkedEye(*key, _details(row))
 
-    def measurement(eye: LinkedEye, row: Row, kind: str, column: str) -> None:
-        eye.measured.append((row.date("shifted_date"), kind, exams.needed(row, column)))
-
-    def treatment(row: Row) -> Treatment:
-        return Treatment(
-            row.text("kind"), row.text("name"), row.date("shifted_date"), exams.flag(row, "reviewed")
-        )
-
     readers: dict[str, Callable[[LinkedEye, Row], None]] = {
         "points": lambda eye, row: eye.points[exams.needed(row, "test")].append(exams.point_in(row)),
         "visits": lambda eye, row: eye.tests.append(
             exams.visit_in(row, eye.points.pop(exams.needed(row, "test"), ()))
         ),
         "gcipl": lambda eye, row: eye.tests.append(exams.macula_in(row)),
-        "pressures": lambda eye, row: measurement(eye, row, "pressure", "pressure"),
-        "measurements": lambda eye, row: measurement(eye, row, row.text("kind"), "value"),
-        "treatments": lambda eye, row: eye.treatments.append(treatment(row)),
+        "pressures": lambda eye, row: eye.measured.append(_measured(row, "pressure", "pressure")),
+        "measurements": lambda eye, row: eye.measured.append(_measured(row, row.text("kind"), "value")),
+        "treatments": lambda eye, row: eye.treatments.append(_treatment(row)),
         "baselines": lambda eye, row: eye.baselines.append(row.date("shifted_date")),
     }
 

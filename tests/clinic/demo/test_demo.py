@@ -67,6 +67,8 @@ def test_the_demo_shows_what_its_tour_and_samples_promise(
         assert "simulated" in page.text.lower() and (not example.query or page.context["lines"]), example
         if example.finding:
             assert example.finding in [f.code for f in page.context["summary"].assessment.findings], example
+        if example.story == "hypertensive":
+            assert not page.context["summary"].assessment.conversion_risk.withheld
     audit = client.get(reverse("review:cohort_audit")).context["audit"]
     assert audit.patients == len(STORIES) and audit.overruled and len(audit.changes["rate"]) >= 3
     results = linked.analysed(linked.export(tmp_path / "export.zip"), tmp_path)

@@ -104,6 +104,7 @@ def test_analyze_gives_the_clinics_own_verdicts_and_nothing_typed_leaves(db, wor
     revisions.changed(checked.eyes.values_list("pk", flat=True))
     baselines.start(dropped.eyes.get(side="OS"), dt.date.today(), SECRET, None)
     clinical.add_treatment(patients[0].eyes.get(side="OS"), "drops", f"{SECRET}'s Cosopt", DATES[2], None)
+    clinical.add_measurements(dropped.eyes.get(side="OD"), DATES[-1], {"disc_haemorrhage": 3}, None)
     work("today")
 
     archive = export(tmp_path / "export.zip")
@@ -132,6 +133,7 @@ def test_analyze_gives_the_clinics_own_verdicts_and_nothing_typed_leaves(db, wor
         "trabeculectomy",
         "timolol + dorzolamide",
     }
+    assert {row["word"] for row in rows_of(archive, "measurements")} == {"", "inferior"}
     code, shift = research.code_of(patients[0].key, False), research.shift_of(patients[0].key)
     for table, true in {
         "baselines": DATES[-2],
