@@ -81,7 +81,12 @@ def fill(count: int, analysed: int = 16) -> list[Patient]:
         for place, model in enumerate(models):
             params = [models[-1].pk, analysed, place, model.pk]
             source = f"FROM records_patient p, review_patientrow r WHERE {copies}"
-            own = {"patient_id": "p.id", "born": "p.birth_date", "rank": "r.rank * p.id / (p.id + 99)"}
+            own = {
+                "patient_id": "p.id",
+                "born": "p.birth_date",
+                "stated_age": "NULL",
+                "rank": "r.rank * p.id / (p.id + 99)",
+            }
             _copy_rows(PatientRow, own, source, params)
             source = f"FROM records_patient p, assessment_storedassessment r WHERE {copies}"
             own = {"patient_id": "p.id", "right_revision": "0", "left_revision": "0"}

@@ -40,7 +40,7 @@ STORIES = [
     Story("hemianopic", "hemianopic", 6, "hemianopic", days_ago=2),
     Story(None, "advanced", 10, "one_eyed", central=True),
     Story("noisy", "noisy", 9, "noisy"),
-    Story("healthy", "healthy", 10, "healthy", scans=True, pictures=True, days_ago=45),
+    Story("healthy", "healthy", 12, "healthy", scans=True, pictures=True, days_ago=45),
     Story("stable", "slow", 2, "too_few", days_ago=0),
     Story("fast", "healthy", 10, "awaited", to_come=8, days_ago=0),
     Story("stable", "stable", 10, "today", scans=True, to_come=1, days_ago=0),
@@ -56,19 +56,19 @@ STORIES = [
     *[Story("advanced", "slow", visits, central=visits == 8) for visits in (8, 11)],
     *[Story("stable", "healthy", visits) for visits in (1, 2, 3, 3, 4)],
     Story("healthy", "healthy", 9, "high_pressure", days_ago=0, mishap=mishaps.HIGH_PRESSURE),
-    Story("healthy", "healthy", 8, "lost_acuity", days_ago=1, mishap=mishaps.LOST_ACUITY),
+    Story("healthy", "healthy", 6, "lost_acuity", days_ago=1, mishap=mishaps.LOST_ACUITY),
     Story("healthy", "healthy", 8, "bitemporal", days_ago=3, mishap=mishaps.BITEMPORAL),
     Story("healthy", "healthy", 10, "new_scotoma", days_ago=4, mishap=mishaps.NEW_SCOTOMA),
     Story("healthy", "healthy", 9, "other_eye", days_ago=2, mishap=mishaps.OTHER_EYE),
     Story("healthy", "healthy", 9, "oct_drop", scans=True, days_ago=1, mishap=mishaps.OCT_DROP),
-    Story("healthy", "healthy", 10, "unread_report", days_ago=5, mishap=mishaps.UNREAD_REPORT),
+    Story("healthy", "healthy", 12, "unread_report", days_ago=5, mishap=mishaps.UNREAD_REPORT),
     Story("healthy", "healthy", 10, "macular_loss", days_ago=6, mishap=mishaps.MACULAR_LOSS),
     *[
         Story("fast", "stable", 12, operation=name)
         for name in ("Trabeculectomy", "Baerveldt tube", "PreserFlo")
     ],
     Story("stable", "stable", 10, "haemorrhage", days_ago=2, mishap=mishaps.HAEMORRHAGE),
-    Story("healthy", "healthy", 7, "hypertensive", days_ago=9, mishap=mishaps.CUPS_MEASURED),
+    Story("healthy", "healthy", 12, "hypertensive", days_ago=9, mishap=mishaps.CUPS_MEASURED),
 ]
 FAMILY_NAMES = (
     "Abara", "Bergström", "Castillo", "Dubois", "Eriksen", "Farouk", "García", "Haddad", "Ivanov", "Jensen",

@@ -151,7 +151,8 @@ class PatientRow(models.Model):
     """What the worklist sorts, filters and counts by. What it shows is the stored assessment itself."""
 
     patient = models.OneToOneField(Patient, models.CASCADE, primary_key=True, related_name="row")
-    born = models.DateField(null=True)  # the birth date, or else what a stated age implies
+    born = models.DateField(null=True)
+    stated_age = models.FloatField(null=True)  # at the newest test, for a patient without a birth date
     last_test = models.DateField(null=True)
     new = models.BooleanField(default=False)  # a test or a finding has come since the last sign-off
 

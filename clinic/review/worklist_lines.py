@@ -32,7 +32,7 @@ SORTS: dict[str, tuple[str, tuple[OrderBy, ...]]] = {
     "rate": ("Fastest loss", (F("fastest_rate").asc(nulls_last=True),)),
     "md": ("Worst MD", (F("worst_md").asc(nulls_last=True),)),
     "pressure": ("Highest pressure", (F("highest_pressure").desc(nulls_last=True),)),
-    "age": ("Youngest", (F("born").desc(nulls_last=True),)),
+    "age": ("Youngest", (F("born").desc(nulls_last=True), F("stated_age").asc(nulls_last=True))),
     "due": ("Longest overdue", (F("due").asc(nulls_last=True),)),
     "tested": ("Newest test", (F("last_test").desc(nulls_last=True),)),
     "name": ("Name", (F("patient__family_folded").asc(), F("patient__given_folded").asc())),

@@ -1,7 +1,6 @@
 """Keeps each patient's worklist row in step with the record and the assessment."""
 
 import datetime as dt
-import math
 from collections.abc import Collection, Sequence
 
 from django.db.models import Max, QuerySet
@@ -14,7 +13,6 @@ from clinic.review.models import AssessedEye, Decision, OperationRow, PatientRow
 from clinic.review.screening.referrals import unreferred
 from clinic.review.service import rows as service_rows
 from ml.assessment.results import Assessment
-from ml.exams import DAYS_A_YEAR
 
 ARCHIVE_DAYS = 30  # a test that arrives later than this after its day is part of an archive
 
@@ -35,7 +33,7 @@ def _last_decisions(patient_ids: Collection[int]) -> Decisions:
 
 
 def _from_the_record(patients: QuerySet[Patient], decisions: Decisions) -> dict[int, PatientRow]:
-    """The row of each patient who is to be listed, with only `born`, `last_test` and `new` filled in."""
+    """The row of each patient who is to be listed, with only their age, `last_test` and `new` filled in."""
     births = dict(patients.filter(graded_only=None).values_list("pk", "birth_date"))
     listed = sorted(births.keys() - unreferred(births))
     rows = {pk: PatientRow(patient_id=pk, born=unless_placeholder(births[pk])) for pk in listed}
@@ -47,7 +45,7 @@ def _from_the_record(patients: QuerySet[Patient], decisions: Decisions) -> dict[
         row.last_test = date
         row.new |= _is_new(pk, date, arrived, decisions.get((patient, side)))
         if row.born is None and age is not None:
-            row.born = date - dt.timedelta(math.ceil(age * DAYS_A_YEAR))
+            row.stated_age = age
     return rows
 
 
@@ -61,7 +59,7 @@ def on_change(eye_ids: Sequence[int], bulk: bool) -> None:
     """List the eyes' patients as awaiting their assessment, or drop those whose record is now empty."""
     changed = set(Eye.objects.filter(pk__in=eye_ids).values_list("patient", flat=True))
     rows = _from_the_record(stored.assessable().filter(pk__in=changed), _last_decisions(changed))
-    _store(rows.values(), ["born", "last_test", "new", "version"])
+    _store(rows.values(), ["born", "stated_age", "last_test", "new", "version"])
     PatientRow.objects.filter(patient__in=changed.difference(rows)).delete()
 
 

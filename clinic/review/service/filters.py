@@ -177,10 +177,10 @@ class Filters(forms.Form):
         found = [Q(pk__in=[])] if self.errors else []
         if chosen.keys() - {"age_from", "age_under", "clinician"}:
             found.append(Q(version=stored.version()))  # an outdated result answers no question
-        if "age_from" in chosen:
-            found.append(Q(born__lte=_years_ago(chosen["age_from"], today)))
-        if "age_under" in chosen:
-            found.append(Q(born__gt=_years_ago(chosen["age_under"], today)))
+        if years := chosen.get("age_from"):
+            found.append(Q(born__lte=_years_ago(years, today)) | Q(stated_age__gte=years))
+        if years := chosen.get("age_under"):
+            found.append(Q(born__gt=_years_ago(years, today)) | Q(stated_age__lt=years))
         if "attention" in chosen:
             found.append(_attention(chosen["attention"], today))
         if "overdue" in chosen:

@@ -90,6 +90,12 @@ def test_filters_hold_of_one_eye_and_sort(clinic, listed, doctor, work):
         assert names(listed(**QUESTION | {"age_under": 68})) == listed_names
 
 
+def test_without_a_birth_date_the_age_is_the_one_that_the_line_shows(patient_with, fields, work, listed):
+    patient_with(fields(count=1, ago=7000))
+    work("today")
+    assert [line.age for line in listed(age_from=60, age_under=61)] == [60]
+
+
 def test_attention_is_todays(listed, work, monkeypatch):
     quiet = hazards.filed(hazards.quiet_record())
     assert len(listed(attention="clear")) == 1 and not listed(attention="watch") and not listed(overdue=0)
