@@ -41,7 +41,8 @@ def one_of(names: Sequence[str]) -> Form:
 
 WHOLE = shaped(r"([1-9]\d{0,2}|0)")
 DATE = shaped(
-    r"(\d\d?[-/.]\d\d?[-/.]\d{4}|\d{4}[-/.]\d\d?[-/.]\d\d?|[^\W\d]{3,9}\.?\d\d?[,.]\d{4}|\d\d?\W?[^\W\d]{3,9}\W?\d{4})"
+    r"(\d\d?[-/.]\d\d?[-/.]\d{4}|\d{4}[-/.]\d\d?[-/.]\d\d?"
+    r"|[^\W\d]{3,9}[-/.]?\d\d?[-/.,]\d{4}|\d\d?\W?[^\W\d]{3,9}\.?\W?\d{4})"
     r"(?:\d\d?:\d\d.*)?",
     numeric=False,
 )

@@ -16,7 +16,7 @@ from clinic.readers import detect, listing, pictures
 from clinic.readers.contents import Identity, Refused
 from clinic.readers.pdf import Header
 from clinic.readers.pdf import read as read_pdf
-from clinic.readers.printouts import checks, dials, fields, layouts, scans
+from clinic.readers.printouts import checks, dials, fields, heading, layouts, recognise, scans
 from clinic.readers.printouts.geometry import Box
 from clinic.readers.printouts.report import UNCLEAR, Part, Value
 from clinic.readers.printouts.words import Word, Words
@@ -160,6 +160,11 @@ def test_a_very_poor_fields_note_is_no_second_total_deviation_plot():
     page = "Fixation Monitor:", "Total Deviation"
     assert layouts.named_in(words(*page, "See Total Deviation plot.", "Refer to", "Total Deviation."))
     assert not layouts.named_in(words(*page, "Total Deviation"))
+
+
+@pytest.mark.parametrize("printed", ["14.Dec.2021", "Dec/14/2021", "Dec 14, 2021", "14.déc..2021"])
+def test_a_reports_date_with_its_months_name(printed):
+    assert heading.dated(Value(recognise.DATE(printed)), None).text == "2021-12-14"
 
 
 def test_a_label_whose_colon_stands_apart():
