@@ -63,8 +63,8 @@ def test_a_clinician_reports_and_then_shows_the_patient(page_as, patient_with, f
     slider.wait_for()
     page.once("dialog", lambda question: question.accept())
     page.evaluate("history.back()")
-    page.get_by_role("button", name="Make the export").click()
+    page.get_by_role("button", name="Make linked tables").click()
     page.get_by_text("A worker is preparing").wait_for()
     analyse()
-    page.get_by_role("link", name="Download the table").wait_for()
+    page.get_by_role("link", name="Download the linked tables").wait_for()
     assert serious_findings(page) == []
