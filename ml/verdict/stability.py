@@ -16,7 +16,7 @@ from ml.verdict.sequential import STABLE_ODDS, eye_odds
 from ml.verdict.wording import count_of
 
 HINT_ODDS = 1.0  # a small p is a hint only if the odds, too, favour worsening
-LONE_HINT_ODDS = 1.5  # of a measure that is not asked to rule out loss
+LONE_HINT_ODDS, LONE_HINT_P = 1.5, 0.1  # of a measure that is not asked to rule out loss
 SLOW_FALL_DB = 2.0  # in all: too much to be called no change, however slowly it came
 # "Probably stable" needs this many tests, and the chance of loss and the slope within these.
 STABLE_TESTS, STABLE_CHANCE, STABLE_SLOPE_DB = 4, 0.2, -0.5
@@ -100,7 +100,7 @@ def _hint(verdict: Verdict, odds: float, events: Events | None) -> str:
 def _lone_hint(others: list[MeasuredSeries]) -> str:
     """A quiet field must not vouch for a layer that seems to thin."""
     for series in others:
-        if eye_odds([series]) >= LONE_HINT_ODDS:
+        if series.p < LONE_HINT_P and eye_odds([series]) >= LONE_HINT_ODDS:
             return f"The {series.label} series hints at loss, which further tests must settle."
     return ""
 
