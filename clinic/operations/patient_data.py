@@ -90,6 +90,15 @@ def export(patient: Patient, target: IO[bytes], by: User | None) -> None:
             archive.writestr(f"originals/{original.pk}.{ending}", part)
 
 
+def _hand_over_corrections(person: Traces) -> None:
+    """A test that has since gone to another patient keeps its corrections, so that they can be reversed."""
+    of_tests = ownership.standing(Correction.Kind.EYE, Correction.Kind.REMOVAL)
+    for correction in of_tests.filter(patient__in=person.records):
+        if elsewhere := correction.versions.exclude(eye__patient__in=person.records).first():
+            correction.patient = correction.to_patient = ownership.owners([elsewhere])[elsewhere.pk]
+            correction.save(update_fields=["patient", "to_patient"])
+
+
 def _forget_in_corrections(person: Traces) -> None:
     """Another record may once have been given this person's details by mistake."""
     for correction in Correction.objects.filter(kind=Correction.Kind.DETAILS):
@@ -111,6 +120,7 @@ def erase(patient: Patient, by: User | None) -> None:
             )
         lock_eyes(person.records)
         erased.remember(person)
+        _hand_over_corrections(person)
         Correction.objects.filter(patient__in=person.records).exclude(kind="move", reversed_at=None).delete()
         Patient.objects.filter(pk=patient.pk).delete()
         _forget_in_corrections(person)

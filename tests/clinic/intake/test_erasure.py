@@ -231,3 +231,14 @@ def test_a_page_whose_patient_is_erased_meanwhile_is_not_found(erase, signed_in,
     open_patient = views.open_patient
     monkeypatch.setattr(views, "open_patient", lambda *args: (open_patient(*args), erase())[0])
     assert signed_in("technician").get(reverse("intake:details", args=[patient().key])).status_code == 404
+
+
+def test_a_removal_can_be_reversed_after_the_patient_on_whom_it_was_made_is_erased(erase):
+    send(table((ANA, fields())), table((BEN, fields(who=BEN, seed=2))))
+    move = corrections.move_exam(exams(BEN)[0], patient(ANA), None)
+    removal = corrections.remove_exam(Exam.objects.get(versions__corrections=move), None)
+    corrections.reverse(move, None)
+    erase()
+    assert list(corrections.history(patient(BEN))) == [removal] and not exams(BEN)
+    corrections.reverse(removal, None)
+    assert len(exams(BEN)) == 1
