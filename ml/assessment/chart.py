@@ -27,7 +27,7 @@ _NO_OWN_LENS = re.compile(r"(?i)ps?eudo(ph|f)a[kq]|\bapha[kq]|\biol\b")
 _SUSPECT = re.compile(
     r"(?i)suspect|sospech|\?|\bpacs?\b|narrow angle|\b(no|not|without) glauc|\b(healthy|normal)$"
 )
-_GLAUCOMA = re.compile(r"(?i)glauc|\b([cjps]?oag|[acp]?acg|ntg|p[ex]?xf?g|nvg|gpaa)\b")
+_GLAUCOMA = re.compile(r"(?i)glauc|angle.closure|\b([cjps]?oag|[acp]?acg|ntg|p[ex]?xf?g|nvg|gpaa)\b")
 _HYPERTENSION = re.compile(r"(?i)\b(ohtn?|oh|hto)\b|h[iy]pertensi")
 
 

@@ -46,6 +46,7 @@ def test_six_fields_in_two_years_is_only_for_new_glaucoma():
         return PatientRecord(right=EyeHistory(side="OD", exams=fields(dates=dates), diagnosis=diagnosis))
 
     assert months_to_field(eye(DATES[-2:], "POAG")) == 4
+    assert months_to_field(eye(DATES[-2:], "Acute angle closure")) == 4
     assert months_to_field(eye(DATES[-2:], "OHT")) == 18
     assert months_to_field(eye(DATES[1::4], "POAG")) == 12
 
