@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ml import codec, exams
+from ml.fields.analysis import analyse_field
 from ml.fields.grids import blind_spot
 from ml.oct.sectors import scan_means
 
@@ -15,6 +16,8 @@ ROUNDING = 0.501  # a print-out shows whole decibels and microns
 TYPING_SLIPS = 3  # points of a transcription that may differ from the export
 OUR_MEANS_UM = 1.5  # between a device's sector means and ours of its profile
 SAME_SITTING_S = 120
+MD_WITHIN_DB = 1.5  # between a device's MD and ours
+ADULT_AGES = 20.0, 90.0  # a stored value holds no age if the patient has a birth date
 _NEVER_FILLED = {"eye", "date", "key", "excluded", "xy", "db", "pixels", "boundaries_px", "crop"}
 
 
@@ -57,6 +60,15 @@ def _times_agree(a: exams.Exam, b: exams.Exam) -> bool:
     return abs((first - second).total_seconds()) <= SAME_SITTING_S
 
 
+def _could_give(field: exams.Field, md: float) -> bool:
+    """Whether a device could have printed this MD for the field, as far as our norms can tell."""
+    youngest, oldest = (analyse_field(replace(field, age=age)).md for age in ADULT_AGES)
+    if youngest is None or oldest is None:
+        return True
+    margin = MD_WITHIN_DB + abs(md) / 10
+    return youngest - margin <= md <= oldest + margin
+
+
 def _same_field(a: exams.Field, b: exams.Field) -> bool:
     if a.pattern != b.pattern:
         return False
@@ -70,7 +82,9 @@ def _same_field(a: exams.Field, b: exams.Field) -> bool:
     if (a.scale, a.stimulus) != (b.scale, b.stimulus):
         return False
     mds = [field.device.md for field in (a, b) if field.device and field.device.md is not None]
-    return abs(mds[0] - mds[1]) <= 0.051 if len(mds) == 2 else _times_agree(a, b)
+    if len(mds) == 2:
+        return abs(mds[0] - mds[1]) <= 0.051
+    return _times_agree(a, b) and all(_could_give(field, md) for field in (a, b) for md in mds)
 
 
 def _agree(a: dict[str, Any], b: dict[str, Any], within: float) -> bool:

@@ -99,3 +99,11 @@ def test_a_field_unlike_the_eyes_history_is_flagged_whichever_came_first(patient
     for field in series[::order]:
         file_exams([Filing(eye.pk, field)])
     assert [exam.flags for exam in eye.exams.all()] == [[], [], [], [doubts.UNLIKE]]
+
+
+@pytest.mark.parametrize(("md", "count"), [(0.2, 1), (-12, 2)])
+def test_an_md_that_the_days_points_cannot_give_is_another_test(md, count):
+    [field] = fields(course="healthy")
+    send(table((ANA, [replace(field, device=None, time=None)])))
+    send(f"patient,birth_date,eye,date,md,psd\n00123,{ANA.birth_date},OD,{field.date},{md},2\n".encode())
+    assert len(exams()) == count
