@@ -91,7 +91,7 @@ def test_a_disc_without_deviations_claims_nothing_of_the_field(shown, fields):
 
 def test_old_evidence_is_dated_and_no_recall_lies_in_the_past(shown, fields, sign):
     page = shown(fields("healthy", ago=3650))
-    assert all(words in one_line(page.text) for words in ("No recent test", "Overdue since", "Due now"))
+    assert all(words in one_line(page.text) for words in ("No recent field", "Overdue since", "Due now"))
     assert "Suggested:" not in page.text and "outlook-plot" not in page.text
     sign(patient := page.context["patient"])
     assert patient.sign_offs.get().recall == TODAY
