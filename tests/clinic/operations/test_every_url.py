@@ -99,6 +99,11 @@ def patient(db, monkeypatch):
     return store.fill()
 
 
+def plain(value):
+    """A query's parameters without psycopg's JSON wrappers, whose `repr` is cut short."""
+    return list(map(plain, value)) if isinstance(value, list | tuple) else getattr(value, "obj", value)
+
+
 def ask(client, method, address):
     """Returns the response, the tables that it wrote to and the values it audited, and undoes it."""
     written, audited = set(), []
@@ -106,7 +111,7 @@ def ask(client, method, address):
     def watch(execute, sql, params, many, context):
         if table := re.match(r'(?:INSERT.*?INTO|UPDATE|DELETE FROM) "(\w+)"', sql):
             written.add(table[1])
-            audited.extend(params if table[1] == "auditlog_logentry" else [])
+            audited.extend(plain(params) if table[1] == "auditlog_logentry" else [])
         return execute(sql, params, many, context)
 
     cookies = {name: cookie.value for name, cookie in client.cookies.items()}
