@@ -139,9 +139,9 @@ def _assess_eye(
 
 
 def _no_outlook(found: Sequence[Finding], eyes: Sequence[EyeAssessment]) -> str:
-    progressing = [(eye.side,) for eye in eyes if eye.state == "progressing"]
+    progressing = {eye.side for eye in eyes if eye.state == "progressing"}
     for finding in found:
-        if finding.code == "new_central_loss" and finding.sides in progressing:
+        if finding.code in ("new_central_loss", "above_target") and progressing.issuperset(finding.sides):
             continue  # the eye's own rate allows for it
         if finding.code in NO_OUTLOOK and finding.level in ("urgent", "review"):
             return NO_OUTLOOK[finding.code]

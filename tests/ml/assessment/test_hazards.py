@@ -283,3 +283,12 @@ def test_a_change_map_that_shows_progression_is_not_clear(worse, level):
     assert levels(assess(replace(record, right=replace(record.right, analysis=analysis)))) == {
         "worse_points": level
     }
+
+
+def test_a_progressing_eye_above_target_still_shows_where_its_own_rate_leads():
+    quiet = hazards.pressures(21, 22, 21)
+    assert assessed(quiet).no_outlook == "The pressure is not controlled."
+    falling = replace(quiet.right, exams=with_fields(fields("fast")).right.exams)
+    found = assess(analysed(replace(quiet, right=falling)))
+    assert {"above_target", "progressing"} <= set(codes(found))
+    assert not found.no_outlook and found.prognosis.right.outlook.own_rate
